@@ -1,0 +1,41 @@
+# `make lint` and `make format`. The Makefile includes this file.
+
+.PHONY: lint-packages lint-format lint-tidy lint-layers lint-shell lint-python
+
+C_FILES = $(call find,$(FOLDERS) tests,*.[ch])
+SHELL_FILES = .ci/run $(call find,$(FOLDERS) tests,*.sh)
+PYTHON_FILES = $(call find,$(FOLDERS) tests,*.py)
+TYPED_FILES = $(foreach file,$(PYTHON_FILES), \
+	$(if $(filter test_%.py conftest.py,$(notdir $(file))),,$(file)))
+
+lint: lint-format lint-layers lint-shell lint-python lint-tidy
+
+lint-packages:
+	@$(INSTALL_PACKAGES) lint
+
+format: lint-packages
+	@clang-format -i $(C_FILES)
+
+lint-format: lint-packages
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-layers: lint-packages
+	@$(PYTHON) tests/lint/layers.py .
+
+lint-shell: lint-packages
+	@shellcheck $(SHELL_FILES)
+
+lint-python: lint-packages
+	@$(PYTHON) -m flake8 $(PYTHON_FILES)
+	@$(PYTHON) -m mypy $(TYPED_FILES)
+
+lint-tidy: $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+# A header is checked with the files that include it. `make build/tidy/FILE.c.ok` checks one file.
+build/tidy/%.ok: % $(wildcard .clang-tidy tests/.clang-tidy) $(PLAIN_FLAGS) | lint-packages
+	$(call show,TIDY,$<) $(PLAIN_CC) $(PREPROCESS) -M -MP -MT $@ -MF build/tidy/$*.d $<
+	@clang-tidy --quiet $< -- $(PREPROCESS) -march=x86-64-v2 -nostdlibinc \
+		-isystem $(DEPS)/musl/include -fno-caret-diagnostics
+	@touch $@
+
+-include $(call find,build/tidy,*.d)
