@@ -1,0 +1,50 @@
+// Ways for the fibers of one core to wait for each other. All are ready for use when zeroed.
+#pragma once
+
+#include "base/fiber.h"
+#include "base/list.h"
+
+// Like a condition variable: wait in a loop that checks the condition.
+struct waitlist {
+    struct list waiters;
+};
+
+void waitlist_wait(struct waitlist *waitlist);
+
+// Returns false if the monotonic `deadline` came first.
+bool waitlist_wait_until(struct waitlist *waitlist, uint64_t deadline);
+
+// A woken fiber does not touch the list again, so the list may be freed straight after.
+void waitlist_wake_one(struct waitlist *waitlist);
+void waitlist_wake_all(struct waitlist *waitlist);
+
+// A budget of requests or bytes, granted in order of arrival. Set `available` before use, and
+// never ask for more than that.
+struct semaphore {
+    uint64_t available;
+    struct list waiters;
+};
+
+void semaphore_acquire(struct semaphore *semaphore, uint64_t amount);
+void semaphore_release(struct semaphore *semaphore, uint64_t amount);
+
+// For state that must stay consistent across blocking calls.
+struct mutex {
+    bool locked;
+    struct waitlist waitlist;
+};
+
+void mutex_lock(struct mutex *mutex);
+void mutex_unlock(struct mutex *mutex);
+
+// Fibers that someone waits for.
+struct fiber_group {
+    size_t running;
+    struct waitlist finished;
+};
+
+void fiber_group_spawn(struct fiber_group *group, fiber_function function, void *argument);
+void fiber_group_wait(struct fiber_group *group);
+
+// Runs `function` on each of `count` items of `item_size` bytes, all at once, and waits for them.
+void fiber_for_each(fiber_function function, void *items, size_t count, size_t item_size);

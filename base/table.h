@@ -1,0 +1,22 @@
+// An intrusive hash table with 64-bit keys, which must be unique. A zeroed table is empty.
+#pragma once
+
+#include "base/common.h"
+
+struct table_link {
+    struct table_link *next;
+    uint64_t key;
+};
+
+struct table {
+    struct table_link **buckets;
+    size_t bucket_count;
+    size_t count;
+};
+
+void table_insert(struct table *table, struct table_link *link, uint64_t key);
+struct table_link *table_find(const struct table *table, uint64_t key);
+void table_remove(struct table *table, struct table_link *link);
+
+// Frees the buckets. The entries belong to the caller.
+void table_destroy(struct table *table);

@@ -1,0 +1,73 @@
+// The chunks of one drive: equal slots, each free or holding one named chunk.
+//
+// A chunk's name is never reused and its blocks are written once, so a stale address gives the
+// right bytes or -ENOENT. Blocks that were never written hold anything. Callers keep checksums.
+//
+// Any core may call anything. Reads and writes run where they are called; the rest moves to the
+// store's owning core. All changes are durable when they return. Those that carry an epoch fail
+// with -ESTALE if the shard has been fenced at a higher one.
+#pragma once
+
+#include "base/buffer.h"
+
+// Who needs the space. Each class may dig deeper into the drive's reserve than the one before.
+enum chunk_class {
+    CHUNK_CLASS_DATA,
+    CHUNK_CLASS_MOVER,
+    CHUNK_CLASS_TREE,
+    CHUNK_CLASS_JOURNAL,
+    CHUNK_CLASS_COUNT,
+};
+
+struct chunk_name {
+    uint64_t segment; // unique within the shard, and never 0
+    uint32_t shard;
+    uint8_t piece; // its place in the segment
+};
+
+// The slot saves an index: it is checked against the name.
+struct chunk_address {
+    struct chunk_name name;
+    uint32_t slot;
+};
+
+struct chunk_listing {
+    struct chunk_address address;
+    enum chunk_class class;
+};
+
+struct chunk_usage {
+    uint32_t total;
+    uint32_t free;
+    uint32_t data_reserve; // CHUNK_CLASS_DATA is refused when no more than this many are free
+};
+
+#define CHUNK_SHARD_LIMIT 65536
+
+struct chunk_store;
+
+// Takes a free slot, the most recently freed first, or fails with -ENOSPC.
+int chunk_store_create(struct chunk_store *store, struct chunk_name name, enum chunk_class class,
+                       uint32_t epoch, uint32_t *slot);
+
+// A write never creates a chunk. A range that leaves the chunk gives -EINVAL.
+int chunk_store_write(struct chunk_store *store, struct chunk_address address, uint32_t epoch,
+                      uint32_t first_block, const struct payload *payload);
+int chunk_store_read(struct chunk_store *store, struct chunk_address address, uint32_t first_block,
+                     struct slice into);
+
+// The slot is reused only once the free is durable and the chunk's I/O has drained. Freeing what is
+// not there succeeds.
+int chunk_store_free(struct chunk_store *store, struct chunk_address address, uint32_t epoch);
+
+// Raises the shard's epoch, and waits until no change from a lower one is in flight.
+int chunk_store_fence(struct chunk_store *store, uint32_t shard, uint32_t epoch);
+
+// Lists a shard's chunks whose class has its bit in `classes`, in slot order from `*cursor`, which
+// starts at 0. Returns their number, and 0 at the end. Fails with -EIO if damage to the drive's
+// table may hide one, since a listing is taken as proof of absence.
+int chunk_store_list(struct chunk_store *store, uint32_t shard, uint32_t classes, uint32_t *cursor,
+                     struct chunk_listing *into, size_t capacity);
+
+// Never blocks.
+struct chunk_usage chunk_store_usage(const struct chunk_store *store);
