@@ -127,7 +127,7 @@ clean:
 
 run: build/weft
 	@$(INSTALL_PACKAGES) run
-	@images/deps/first-run.sh build/weft build/local
+	@admin/local/first-run.sh build/weft build/local
 
 rack: build/weft
 	@$(INSTALL_PACKAGES) rack

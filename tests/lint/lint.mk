@@ -32,7 +32,7 @@ lint-python: lint-packages
 lint-tidy: $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 # A header is checked with the files that include it. `make build/tidy/FILE.c.ok` checks one file.
-build/tidy/%.ok: % $(wildcard .clang-tidy tests/.clang-tidy) $(PLAIN_FLAGS) | lint-packages
+build/tidy/%.ok: % .clang-tidy $(PLAIN_FLAGS) | lint-packages
 	$(call show,TIDY,$<) $(PLAIN_CC) $(PREPROCESS) -M -MP -MT $@ -MF build/tidy/$*.d $<
 	@clang-tidy --quiet $< -- $(PREPROCESS) -march=x86-64-v2 -nostdlibinc \
 		-isystem $(DEPS)/musl/include -fno-caret-diagnostics

@@ -232,7 +232,8 @@ static bool is_selected(const struct test_case *test, int argc, char **argv)
     return argc == 1;
 }
 
-int main(int argc, char **argv)
+/* Weak, so that a program with its own main(), such as the simulator, can use the checks. */
+__attribute__((weak)) int main(int argc, char **argv)
 {
     const char *limit = getenv("WEFT_TEST_SECONDS");
     long limit_seconds = limit != NULL ? strtol(limit, NULL, 10) : DEFAULT_LIMIT_SECONDS;
