@@ -5,10 +5,12 @@
 //
 // Any core may call anything. Reads and writes run where they are called; the rest moves to the
 // store's owning core. All changes are durable when they return. Those that carry an epoch fail
-// with -ESTALE if the shard has been fenced at a higher one.
+// with -ESTALE if the shard has been fenced at a higher one. -EIO also stands for damage to
+// the part of the drive's tables that the call needs. A change that fails may yet show after a
+// restart.
 #pragma once
 
-#include "base/buffer.h"
+#include "nvme/drive.h"
 
 // Who needs the space. Each class may dig deeper into the drive's reserve than the one before.
 enum chunk_class {
@@ -40,13 +42,22 @@ struct chunk_usage {
     uint32_t total;
     uint32_t free;
     uint32_t data_reserve; // CHUNK_CLASS_DATA is refused when no more than this many are free
+    bool damaged;          // part of a table is lost for good, so the drive should be replaced
 };
 
 #define CHUNK_SHARD_LIMIT 65536
 
 struct chunk_store;
 
-// Takes a free slot, the most recently freed first, or fails with -ENOSPC.
+// Reads the drive's tables, and repairs their damaged copies. The current core becomes the owner.
+// The store keeps its own copy of `drive`, but the device must outlive it.
+int chunk_store_open(const struct drive *drive, struct chunk_store **store, struct error *error);
+
+// No call may be in progress. It writes nothing, so a crash is as good.
+void chunk_store_close(struct chunk_store *store);
+
+// Takes a free slot, the most recently freed first, or fails with -ENOSPC. Names are not indexed:
+// a second create of one name takes a second slot.
 int chunk_store_create(struct chunk_store *store, struct chunk_name name, enum chunk_class class,
                        uint32_t epoch, uint32_t *slot);
 
