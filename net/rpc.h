@@ -50,7 +50,9 @@ int rpc_listen(struct rpc *rpc);
 struct rpc_request {
     uint32_t peer;
     struct wire_reader arguments;
-    struct payload payload; // from the network, one slice; a large one is aligned for the drive
+    // From the network it is one slice, as connection_read() gives it: aligned for the drive from
+    // 32 KiB up, and below that part of a larger buffer. A local call passes the caller's slices.
+    struct payload payload;
     struct wire_writer results;
     struct payload reply_payload;
     bool reply_payload_is_checked; // as in struct rpc_call
@@ -59,8 +61,14 @@ struct rpc_request {
 // Returns 0 or a negative errno. Results travel with either. The payloads are released afterwards.
 typedef int (*rpc_handler)(void *context, struct rpc_request *request);
 
-// Each service has its own budget of running requests and bytes, and a connection of its own
-// budget's worth waiting, so that a full service cannot starve one that it calls.
+// Services call each other over shared connections, so a full one never stops a connection from
+// being read. Instead each has its own budget on each core, which local calls share: so many
+// requests and bytes may run, so many more wait in order, and the rest are answered -EBUSY.
+#define RPC_RUNNING_MAX 1024
+#define RPC_RUNNING_BYTES_MAX (256 * MIB)
+#define RPC_WAITING_MAX 16384
+#define RPC_WAITING_BYTES_MAX (256 * MIB)
+
 void rpc_register(struct rpc *rpc, uint16_t method, rpc_handler handler, void *context);
 
 struct rpc_call {
@@ -83,6 +91,7 @@ struct rpc_call {
 //   -ECONNRESET  the connection broke; the request may have run, or may still
 //   -ETIMEDOUT   no reply in time; the request may have run, or may still
 //   -EBUSY       the peer's queue was full, and it did not run the request
+// Arguments or a payload that are too large give -EMSGSIZE, and such a reply gives -EOVERFLOW.
 int rpc_call(struct rpc *rpc, struct rpc_call *call);
 
 // Needed after every rpc_call(), whatever it returned.
