@@ -65,7 +65,8 @@ private_apt() {
 update_index() {
     local mirror
     # shellcheck disable=SC2016 # apt's placeholder
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' |
+        sed '/^cdrom:/d' | sed -n 1p)
     [[ -n $mirror ]] || fail "apt knows no Debian mirror; run 'apt-get update' as root"
 
     mkdir -p "$PREFIX"/apt/{lists/partial,parts,cache}
