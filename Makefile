@@ -46,7 +46,8 @@ CODE := -g -march=x86-64-v2 -pthread -fno-omit-frame-pointer -fstack-protector-s
 	-fstack-clash-protection -ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=.
 LIBRARIES := $(patsubst %,$(DEPS)/lib/lib%.a,raft mbedtls mbedx509 mbedcrypto crypto isal nvme \
 	uring inih yyjson llhttp utf8proc) -lm
-LINK := -Wl,--gc-sections,--build-id,-z,noexecstack
+# musl gives a thread 128 KiB of stack, unless the program asks for more.
+LINK := -Wl,--gc-sections,--build-id,-z,noexecstack,-z,stack-size=1048576
 
 # The product's variant, and the one for finding faults. The sanitizers need glibc.
 PLAIN_CC := $(DEPS)/bin/musl-gcc -O2 $(CODE) -ffile-prefix-map=$(realpath $(DEPS))=deps

@@ -2,6 +2,10 @@
 
 .PHONY: lint-packages lint-format lint-tidy lint-layers lint-shell lint-python
 
+# One version, which Debian 12 and 13 both have: others format and warn differently.
+CLANG_FORMAT := clang-format-19
+CLANG_TIDY := clang-tidy-19
+
 C_FILES = $(call find,$(FOLDERS) tests,*.[ch])
 SHELL_FILES = .ci/run $(call find,$(FOLDERS) tests,*.sh)
 PYTHON_FILES = $(call find,$(FOLDERS) tests,*.py)
@@ -14,10 +18,10 @@ lint-packages:
 	@$(INSTALL_PACKAGES) lint
 
 format: lint-packages
-	@clang-format -i $(C_FILES)
+	@$(CLANG_FORMAT) -i $(C_FILES)
 
 lint-format: lint-packages
-	@clang-format --dry-run --Werror $(C_FILES)
+	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
 
 lint-layers: lint-packages
 	@$(PYTHON) tests/lint/layers.py .
@@ -34,7 +38,7 @@ lint-tidy: $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 # A header is checked with the files that include it. `make build/tidy/FILE.c.ok` checks one file.
 build/tidy/%.ok: % .clang-tidy $(PLAIN_FLAGS) | lint-packages
 	$(call show,TIDY,$<) $(PLAIN_CC) $(PREPROCESS) -M -MP -MT $@ -MF build/tidy/$*.d $<
-	@clang-tidy --quiet $< -- $(PREPROCESS) -march=x86-64-v2 -nostdlibinc \
+	@$(CLANG_TIDY) --quiet $< -- $(PREPROCESS) -march=x86-64-v2 -nostdlibinc \
 		-isystem $(DEPS)/musl/include -fno-caret-diagnostics
 	@touch $@
 
