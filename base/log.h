@@ -13,6 +13,9 @@ enum log_level {
 
 void log_message(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
+// Replaces control characters in place, as log_message() does.
+void log_make_printable(char *text);
+
 #define log_debug(...) log_message(LOG_LEVEL_DEBUG, __VA_ARGS__)
 #define log_info(...) log_message(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_warning(...) log_message(LOG_LEVEL_WARNING, __VA_ARGS__)
