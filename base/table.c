@@ -68,3 +68,31 @@ void table_destroy(struct table *table)
     free(table->buckets);
     *table = (struct table){0};
 }
+
+void table_set_add(struct table *set, uint64_t key)
+{
+    if (table_find(set, key) == NULL) {
+        table_insert(set, MEMORY_NEW(struct table_link), key);
+    }
+}
+
+void table_set_remove(struct table *set, uint64_t key)
+{
+    struct table_link *link = table_find(set, key);
+    if (link != NULL) {
+        table_remove(set, link);
+        free(link);
+    }
+}
+
+void table_set_destroy(struct table *set)
+{
+    for (size_t i = 0; i < set->bucket_count; i++) {
+        while (set->buckets[i] != NULL) {
+            struct table_link *link = set->buckets[i];
+            set->buckets[i] = link->next;
+            free(link);
+        }
+    }
+    table_destroy(set);
+}

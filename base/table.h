@@ -20,3 +20,9 @@ void table_remove(struct table *table, struct table_link *link);
 
 // Frees the buckets. The entries belong to the caller.
 void table_destroy(struct table *table);
+
+// A table can also be a plain set of numbers, with entries of its own. Adding a member again or
+// removing a stranger does nothing.
+void table_set_add(struct table *set, uint64_t key);
+void table_set_remove(struct table *set, uint64_t key);
+void table_set_destroy(struct table *set);

@@ -1,4 +1,7 @@
 // One core's way to the cluster's drives. The other headers of this folder work through it.
+//
+// It remembers which drives have failed this core lately. That is only ever a preference: a suspect
+// drive is still tried when nothing else will do.
 #pragma once
 
 #include "cluster/view.h"
@@ -7,3 +10,8 @@
 struct ec;
 
 struct ec *ec_create(struct rpc *rpc, struct cluster_view *view);
+
+struct cluster_view *ec_view(const struct ec *ec);
+
+// Whether the map has the drive up, and it has not failed this core lately.
+bool ec_drive_is_trusted(const struct ec *ec, uint32_t drive);

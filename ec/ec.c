@@ -1,0 +1,100 @@
+#include "ec/ec_private.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+// A drive is avoided for the failure time-out, doubled for each strike up to this many.
+#define AVOID_DOUBLINGS_MAX 5
+#define TIMEOUT_DOUBLINGS_MAX 3
+
+struct suspect {
+    struct table_link link;
+    uint64_t incarnation; // of its node; a restart clears its name
+    uint64_t struck_at;
+    uint32_t strikes;
+};
+
+struct ec *ec_create(struct rpc *rpc, struct cluster_view *view)
+{
+    struct ec *ec = MEMORY_NEW(struct ec);
+    ec->rpc = rpc;
+    ec->view = view;
+    return ec;
+}
+
+struct cluster_view *ec_view(const struct ec *ec)
+{
+    return ec->view;
+}
+
+const struct code *ec_code(struct ec *ec, uint32_t data_pieces, uint32_t parity_pieces)
+{
+    struct code **code = &ec->codes[data_pieces][parity_pieces];
+    if (*code == NULL) {
+        *code = code_create(data_pieces, parity_pieces);
+    }
+    return *code;
+}
+
+static uint64_t incarnation_of(const struct ec *ec, uint32_t drive)
+{
+    const struct cluster_map *map = cluster_view_map(ec->view);
+    return map_node(map, map_drive(map, drive)->node)->incarnation;
+}
+
+static struct suspect *find_suspect(const struct ec *ec, uint32_t drive)
+{
+    struct table_link *link = table_find(&ec->suspects, drive);
+    return link != NULL ? CONTAINER_OF(link, struct suspect, link) : NULL;
+}
+
+static uint32_t strikes_of(const struct ec *ec, uint32_t drive)
+{
+    const struct suspect *suspect = find_suspect(ec, drive);
+    bool stands = suspect != NULL && suspect->incarnation == incarnation_of(ec, drive);
+    return stands ? suspect->strikes : 0;
+}
+
+bool ec_drive_is_trusted(const struct ec *ec, uint32_t drive)
+{
+    if (!map_drive_is_up(cluster_view_map(ec->view), drive)) {
+        return false;
+    }
+    uint32_t strikes = strikes_of(ec, drive);
+    if (strikes == 0) {
+        return true;
+    }
+    uint64_t avoid = cluster_view_failure_timeout(ec->view)
+                     << min_u64(strikes, AVOID_DOUBLINGS_MAX);
+    return clock_now() > find_suspect(ec, drive)->struck_at + avoid;
+}
+
+void ec_note_drive(struct ec *ec, uint32_t drive, bool worked)
+{
+    struct suspect *suspect = find_suspect(ec, drive);
+
+    if (worked) {
+        if (suspect != NULL) {
+            table_remove(&ec->suspects, &suspect->link);
+            free(suspect);
+        }
+        return;
+    }
+    if (suspect == NULL) {
+        suspect = MEMORY_NEW(struct suspect);
+        table_insert(&ec->suspects, &suspect->link, drive);
+    }
+    // Requests that were in flight together count as one strike.
+    uint32_t strikes = strikes_of(ec, drive);
+    if (strikes == 0 || clock_now() > suspect->struck_at + cluster_view_failure_timeout(ec->view)) {
+        suspect->strikes = strikes + 1;
+        suspect->struck_at = clock_now();
+        suspect->incarnation = incarnation_of(ec, drive);
+    }
+}
+
+uint64_t ec_drive_timeout(const struct ec *ec, uint32_t drive, uint64_t usual)
+{
+    uint32_t strikes = strikes_of(ec, drive);
+    return strikes > 1 ? usual << min_u64(strikes - 1, TIMEOUT_DOUBLINGS_MAX) : usual;
+}

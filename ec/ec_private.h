@@ -1,0 +1,21 @@
+// The inside of struct ec, shared by the files of this folder.
+#pragma once
+
+#include "base/table.h"
+#include "ec/code.h"
+#include "ec/ec.h"
+
+struct ec {
+    struct rpc *rpc;
+    struct cluster_view *view;
+    struct table suspects; // by drive
+    struct code *codes[MAP_DATA_PIECES_MAX + 1][MAP_PARITY_PIECES_MAX + 1];
+};
+
+const struct code *ec_code(struct ec *ec, uint32_t data_pieces, uint32_t parity_pieces);
+
+// Records whether a drive answered properly.
+void ec_note_drive(struct ec *ec, uint32_t drive, bool worked);
+
+// Stretches a time-out for a drive that keeps failing, so that overload cannot starve it for ever.
+uint64_t ec_drive_timeout(const struct ec *ec, uint32_t drive, uint64_t usual);
