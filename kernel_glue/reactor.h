@@ -8,6 +8,7 @@
 
 #include "base/core.h"
 #include "base/error.h"
+#include "base/list.h"
 
 #define REACTOR_CORES_MAX 256
 
@@ -73,6 +74,7 @@ struct reactor_call {
     struct fiber *waiter;
     bool done;
     int32_t result;
+    uint32_t flags;
     uint64_t big_result; // the first extra word of a big completion: an NVMe command's result
 };
 
@@ -83,12 +85,29 @@ struct io_uring_sqe *reactor_call_begin(struct reactor_call *call);
 // Drive I/O cannot be cancelled, so a driver that must give up on it uses a callback.
 int reactor_call_wait(struct reactor_call *call, uint64_t deadline);
 
+// ---- Sends that cost no wake-up
+//
+// A send normally completes while it is submitted, and its completion would end the sleep that the
+// same system call begins. A quiet request makes a completion only if it fails. It must be one that
+// cannot wait in the kernel (MSG_DONTWAIT), and it must be queued by a hook. Its callback runs
+// before the next turn's fibers, with a NULL `cqe` if it succeeded.
+
+struct reactor_quiet {
+    void (*complete)(struct reactor_quiet *quiet, const struct io_uring_cqe *cqe);
+    struct reactor_request failure;
+    struct list_link link;
+};
+
+struct io_uring_sqe *reactor_queue_quiet(struct reactor_quiet *quiet);
+
 // ---- Work between turns, for drivers that batch
 
 struct reactor_hook {
     // Runs after each turn's fibers, outside any fiber, just before requests are submitted. Returns
-    // the monotonic time by which it must run again, or NEVER.
+    // the monotonic time by which it must run again: NEVER, or 0 if it woke a fiber.
     uint64_t (*run)(struct reactor_hook *hook);
+    // Frees the driver when reactor_run_fiber() ends, after all requests have. It may be NULL.
+    void (*destroy)(struct reactor_hook *hook);
     struct reactor_hook *next;
 };
 

@@ -1,7 +1,7 @@
 // `struct network` on the kernel's sockets, for cores that a reactor drives.
 //
 // The cores of a node share each port, and nothing else can: another node, in this process or any
-// other, gets -EADDRINUSE. That answer takes a second, since the sockets of a process that was
+// other, gets -EADDRINUSE. That answer takes two seconds, since the sockets of a process that was
 // killed outlive it for a moment, and its successor waits for them.
 #pragma once
 
