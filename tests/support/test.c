@@ -31,6 +31,7 @@ static struct test_case *first_test;
 static struct test_case **last_link = &first_test;
 static const struct test_case *running_test;
 static char scratch_directory[PATH_MAX];
+static void (*failure_hook)(void);
 
 void test_register(struct test_case *test)
 {
@@ -56,8 +57,16 @@ void test_skip(const char *reason)
     end_early(OUTCOME_SKIPPED);
 }
 
+void test_on_failure(void (*hook)(void))
+{
+    failure_hook = hook;
+}
+
 void test_fail(const char *file, int line, const char *format, ...)
 {
+    if (failure_hook != NULL) {
+        failure_hook();
+    }
     va_list arguments;
     va_start(arguments, format);
     printf("%s:%d: ", file, line);

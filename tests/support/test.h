@@ -51,6 +51,9 @@ const char *test_directory(void);
 _Noreturn void test_fail(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Has a failed check call `hook` first, to say what led up to it. */
+void test_on_failure(void (*hook)(void));
+
 /* The rest serves the macros. */
 
 struct test_case {
