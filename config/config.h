@@ -13,6 +13,13 @@
 #define CONFIG_EXPORTS_MAX 1024
 #define CONFIG_LIST_MAX 256 // items in one value
 #define CONFIG_THREADS_MAX 256
+#define CONFIG_DATA_PIECES_MIN 2
+#define CONFIG_DATA_PIECES_MAX 16
+#define CONFIG_PARITY_PIECES_MIN 2
+#define CONFIG_PARITY_PIECES_MAX 4
+#define CONFIG_CHUNK_MIN (1 * MIB)
+#define CONFIG_CHUNK_MAX (256 * MIB)
+#define CONFIG_MEMORY_MIN (64 * MIB)
 #define CONFIG_DEFAULT_FILESYSTEM "default"
 
 struct config_subnet {
