@@ -66,7 +66,9 @@ $(DEPS)/stamp: FORCE
 	@$(INSTALL_PACKAGES) build
 	@images/deps/build.sh $(DEPS)
 
-$(LWIP)/stamp: $(DEPS)/stamp $(LWIP_PATCHES) $(call remember,patches,$(LWIP_PATCHES))
+$(DEPS)/state/lwip.key: $(DEPS)/stamp ;
+
+$(LWIP)/stamp: $(DEPS)/state/lwip.key $(LWIP_PATCHES) $(call remember,patches,$(LWIP_PATCHES))
 	$(call show,PATCH,$(LWIP)) rm -rf $(LWIP)/* && cp -r $(DEPS)/src/lwip/src $(LWIP)/
 	@for patch in $(LWIP_PATCHES); do \
 		patch --quiet --forward --batch -d $(LWIP) -p1 <$$patch || \

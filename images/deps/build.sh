@@ -2,7 +2,7 @@
 # Usage: build.sh DIR
 #
 # Builds the dependencies in the lock file into DIR, from Debian 13's packages. Only those whose
-# recipe, lock line or toolchain has changed are built again. Several checkouts can share DIR.
+# recipe, patches, lock line or toolchain have changed are built again. Checkouts can share DIR.
 #
 #   DIR/bin/musl-gcc  the compiler       DIR/src/NAME       the unpacked package, never built in
 #   DIR/include, lib  the libraries      DIR/licences/NAME  its copyright file
@@ -36,6 +36,17 @@ logged() {
     fi
 }
 
+# Lists a dependency's patches in order. The Makefile applies lwIP's, in each checkout.
+patches() {
+    if [[ $1 != lwip && -d $HERE/patches/$1 ]]; then
+        printf '%s\n' "$HERE/patches/$1"/*.patch
+    fi
+}
+
+recipe_text() {
+    patches "$1" | xargs -d '\n' cat "$HERE/recipes/$1.sh"
+}
+
 read_lock() {
     local name kind package version toolchain
     toolchain=$(
@@ -48,7 +59,7 @@ read_lock() {
         kinds[$name]=$kind
         packages[$name]=$package
         versions[$name]=$version
-        keys[$name]=$(sha256sum <<<"$toolchain $package $version $(<"$HERE/recipes/$name.sh")")
+        keys[$name]=$(sha256sum <<<"$toolchain $package $version $(recipe_text "$name")")
     done < <(grep -vE '^(#|$)' "$HERE/lock")
 }
 
@@ -98,12 +109,15 @@ unpack() {
 }
 
 build() {
-    local name=$1
+    local name=$1 file
     echo "deps: building $name $(<"$PREFIX/state/$name.version")"
     cd "$PREFIX"
     rm -rf work
     cp -a "src/$name" work
     cd work
+    while read -r file; do
+        logged "$name" patch --forward --batch -p1 --input "$file"
+    done < <(patches "$name")
     # shellcheck disable=SC2016 # expanded by the inner shell
     logged "$name" bash -euxo pipefail -c 'source "$1"; source "$2"' recipe \
         "$HERE/environment.sh" "$HERE/recipes/$name.sh"
