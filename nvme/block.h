@@ -34,3 +34,11 @@ static inline int block_write(struct block_device *device, uint64_t offset,
 {
     return device->operations->write(device, offset, payload);
 }
+
+static inline int block_write_slice(struct block_device *device, uint64_t offset,
+                                    struct slice bytes)
+{
+    // The payload borrows the caller's reference.
+    struct payload payload = {.size = bytes.size, .count = 1, .few = {bytes}};
+    return block_write(device, offset, &payload);
+}

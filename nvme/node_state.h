@@ -21,7 +21,7 @@ struct node_state;
 // the newest records to all. It keeps its own copy of the structs, but the devices must outlive it.
 struct node_state *node_state_open(const struct drive *drives, size_t drive_count);
 
-// No call may be in progress.
+// No call may be in progress. It waits for drives that writes have left behind.
 void node_state_close(struct node_state *state);
 
 // The most bytes that the record can hold.
@@ -33,8 +33,9 @@ size_t node_state_capacity(const struct node_state *state, enum node_record reco
 //   -EIO      if no valid mirror was found, and some could not be read.
 int node_state_read(const struct node_state *state, enum node_record record, struct slice *bytes);
 
-// Replaces the record on every drive that works, and is durable when it returns 0. A size of 0
-// makes it as if never written. Fails with -EFBIG past the capacity, and with -EIO if no drive took
-// it or the record is unreadable; after -EIO the next open may find the old record or the new.
+// Replaces the record on every drive that works, and is durable when it returns 0. A drive that is
+// a second behind the fastest is left to catch up. A size of 0 makes it as if never written. Fails
+// with -EFBIG past the capacity, and with -EIO if no drive took it or the record is unreadable;
+// after -EIO the next open may find the old record or the new.
 int node_state_write(struct node_state *state, enum node_record record, const void *bytes,
                      size_t size);
