@@ -1,0 +1,214 @@
+// Admits requests to their service's budget, runs them, and delivers their replies.
+#include "base/log.h"
+#include "base/memory.h"
+#include "net/rpc/state.h"
+
+#define SPARE_JOBS_MAX RPC_RUNNING_MAX
+
+// Reading stops at RPC_QUEUED_BYTES_MAX, but requests that were read before then could still pile
+// up replies for a peer that takes none. Past this, they are refused.
+#define BACKLOG_BYTES_MAX (4 * RPC_QUEUED_BYTES_MAX)
+
+// A request, from its arrival to its reply.
+struct job {
+    struct list_link link; // waiting, or spare
+    struct rpc *rpc;
+    struct rpc_request request;
+    struct slice arguments;
+    uint16_t method;
+    size_t cost_bytes;
+
+    // The reply goes to one of these. A local caller that gives up leaves both NULL.
+    struct connection *connection;
+    struct rpc_waiter *local;
+    uint64_t id;
+};
+
+void rpc_register(struct rpc *rpc, uint16_t method, rpc_handler handler, void *context)
+{
+    ASSERT(method < RPC_METHOD_LIMIT);
+    rpc->methods[method] = (struct rpc_method){.handler = handler, .context = context};
+}
+
+// Takes over `arguments`.
+static struct job *job_create(struct rpc *rpc, uint32_t peer, uint16_t method,
+                              struct slice arguments)
+{
+    struct list_link *spare = list_take_last(&rpc->spare_jobs);
+    struct job *job =
+        spare != NULL ? CONTAINER_OF(spare, struct job, link) : memory_allocate(sizeof *job);
+    *job = (struct job){
+        .rpc = rpc,
+        .request = {.peer = peer, .arguments = wire_reader(arguments.data, arguments.size)},
+        .arguments = arguments,
+        .method = method,
+    };
+    return job;
+}
+
+static void send_reply(struct job *job, int status)
+{
+    struct rpc_request *request = &job->request;
+    if (job->connection != NULL) {
+        struct rpc_header header = {
+            .kind = RPC_KIND_REPLY,
+            .payload_is_checked = request->reply_payload_is_checked,
+            .method = job->method,
+            .status = status,
+            .id = job->id,
+        };
+        rpc_message_send(job->connection, &header, &request->results, &request->reply_payload);
+    } else if (job->local != NULL) {
+        struct slice results = {0};
+        if (request->results.size > 0) {
+            results = slice_copy(request->results.start, request->results.size);
+        }
+        rpc_waiter_finish(job->local, status, &results, &request->reply_payload);
+    }
+}
+
+static void job_finish(struct job *job, int status)
+{
+    send_reply(job, status);
+    if (job->connection != NULL) {
+        connection_release(job->connection);
+    }
+    slice_release(&job->arguments);
+    payload_release(&job->request.payload);
+    payload_release(&job->request.reply_payload);
+
+    if (job->rpc->spare_jobs.count < SPARE_JOBS_MAX) {
+        list_append(&job->rpc->spare_jobs, &job->link);
+    } else {
+        free(job);
+    }
+}
+
+static bool can_be_answered(const struct job *job)
+{
+    if (job->connection == NULL) {
+        return job->local != NULL;
+    }
+    return !connection_is_broken(job->connection) &&
+           connection_queued_bytes(job->connection) <= BACKLOG_BYTES_MAX;
+}
+
+static int call_handler(struct job *job)
+{
+    const struct rpc_method *method = &job->rpc->methods[job->method];
+    struct rpc_request *request = &job->request;
+    int status = method->handler(method->context, request);
+    ASSERT(status <= 0);
+
+    if (request->results.failed || request->reply_payload.size > RPC_PAYLOAD_MAX) {
+        log_error("the reply of RPC method %u is too large to send", job->method);
+        request->results.size = 0;
+        payload_release(&request->reply_payload);
+        return -EOVERFLOW;
+    }
+    // If a handler let these through from a call of its own, our caller would believe that this
+    // request never ran.
+    return status == -ENOTCONN || status == -EBUSY ? -ECONNRESET : status;
+}
+
+static struct rpc_budget *budget_of(const struct job *job)
+{
+    return &job->rpc->budgets[job->method / RPC_METHODS_PER_SERVICE];
+}
+
+static bool has_room_to_run(const struct rpc_budget *budget, const struct job *job)
+{
+    return budget->running < RPC_RUNNING_MAX &&
+           budget->running_bytes + job->cost_bytes <= RPC_RUNNING_BYTES_MAX;
+}
+
+static void run(void *argument);
+
+static void start(struct rpc_budget *budget, struct job *job)
+{
+    budget->running++;
+    budget->running_bytes += job->cost_bytes;
+    fiber_spawn(run, job);
+}
+
+static void start_waiting(struct rpc_budget *budget)
+{
+    while (!list_is_empty(&budget->waiting)) {
+        struct job *job = CONTAINER_OF(budget->waiting.first, struct job, link);
+        if (!has_room_to_run(budget, job)) {
+            return;
+        }
+        list_remove(&budget->waiting, &job->link);
+        budget->waiting_bytes -= job->cost_bytes;
+        start(budget, job);
+    }
+}
+
+static void run(void *argument)
+{
+    struct job *job = argument;
+    struct rpc_budget *budget = budget_of(job);
+
+    // The pool hands back the buffer that was used last, and only its first bytes are ever touched.
+    struct slice results = slice_allocate(RPC_ARGUMENTS_MAX);
+    job->request.results = wire_writer(results.data, results.size);
+    int status = can_be_answered(job) ? call_handler(job) : -EBUSY;
+
+    budget->running--;
+    budget->running_bytes -= job->cost_bytes;
+    job_finish(job, status);
+    slice_release(&results);
+    start_waiting(budget);
+}
+
+static void admit(struct job *job)
+{
+    if (job->method >= RPC_METHOD_LIMIT || job->rpc->methods[job->method].handler == NULL) {
+        job_finish(job, -ENOSYS);
+        return;
+    }
+
+    struct rpc_budget *budget = budget_of(job);
+    job->cost_bytes = job->arguments.size + job->request.payload.size;
+    if (list_is_empty(&budget->waiting) && has_room_to_run(budget, job)) {
+        start(budget, job);
+    } else if (budget->waiting.count < RPC_WAITING_MAX &&
+               budget->waiting_bytes + job->cost_bytes <= RPC_WAITING_BYTES_MAX) {
+        list_append(&budget->waiting, &job->link);
+        budget->waiting_bytes += job->cost_bytes;
+    } else {
+        job_finish(job, -EBUSY);
+    }
+}
+
+void rpc_serve_remote(struct rpc *rpc, struct connection *connection, uint32_t peer,
+                      struct rpc_message *message)
+{
+    struct job *job = job_create(rpc, peer, message->header.method, message->head);
+    job->request.payload = message->payload;
+    job->id = message->header.id;
+    job->connection = connection;
+    connection_retain(connection);
+    admit(job);
+}
+
+int rpc_call_local(struct rpc *rpc, struct rpc_call *call, uint64_t deadline)
+{
+    struct slice arguments = {0};
+    if (call->arguments != NULL && call->arguments->size > 0) {
+        arguments = slice_copy(call->arguments->start, call->arguments->size);
+    }
+    struct job *job = job_create(rpc, rpc->options.node, call->method, arguments);
+    if (call->payload != NULL) {
+        payload_append_range(&job->request.payload, call->payload, 0, call->payload->size);
+    }
+
+    struct rpc_waiter waiter = {.call = call};
+    job->local = &waiter;
+    admit(job);
+    if (!rpc_waiter_wait(&waiter, deadline)) {
+        job->local = NULL;
+        return -ETIMEDOUT;
+    }
+    return waiter.status;
+}

@@ -1,0 +1,61 @@
+// What the parts of RPC share: outgoing.c makes calls, incoming.c accepts peers, and service.c
+// admits and runs requests from both.
+#pragma once
+
+#include "base/sync.h"
+#include "base/table.h"
+#include "net/rpc.h"
+#include "net/rpc/message.h"
+
+#define RPC_METHODS_PER_SERVICE 32
+
+struct rpc_method {
+    rpc_handler handler;
+    void *context;
+};
+
+struct rpc_budget {
+    size_t running;
+    size_t running_bytes;
+    struct list waiting;
+    size_t waiting_bytes;
+};
+
+struct rpc {
+    struct rpc_options options;
+
+    struct table peers; // by node
+    uint64_t last_call_id;
+
+    struct list strangers; // streams that are not authenticated yet, oldest first
+    struct table callers;  // by node and core
+
+    struct rpc_method methods[RPC_METHOD_LIMIT];
+    struct rpc_budget budgets[RPC_METHOD_LIMIT / RPC_METHODS_PER_SERVICE];
+    struct list spare_jobs;
+};
+
+// A call that waits for its outcome. It lives on the caller's stack.
+struct rpc_waiter {
+    struct rpc_call *call;
+    bool is_done;
+    int status;
+    struct waitlist done;
+};
+
+// Moves the results and the payload into the call, and wakes the caller.
+void rpc_waiter_finish(struct rpc_waiter *waiter, int status, struct slice *results,
+                       struct payload *payload);
+
+// Returns whether the call finished by the deadline.
+bool rpc_waiter_wait(struct rpc_waiter *waiter, uint64_t deadline);
+
+// Takes over a request, and sees that it is answered on `connection`. Never blocks.
+void rpc_serve_remote(struct rpc *rpc, struct connection *connection, uint32_t peer,
+                      struct rpc_message *message);
+
+int rpc_call_local(struct rpc *rpc, struct rpc_call *call, uint64_t deadline);
+int rpc_call_remote(struct rpc *rpc, struct rpc_call *call, uint64_t deadline);
+
+// Lets the next call to a node try to connect at once.
+void rpc_end_pause(struct rpc *rpc, uint32_t node);
