@@ -22,7 +22,10 @@ struct http_response {
     int status;               // starts as 200
     const char *content_type; // must outlive the handler; may be NULL
     struct payload body;      // sent by reference, then released
-    struct payload headers;   // filled by http_response_add_header()
+
+    // Set by http_response_add_header().
+    struct payload headers;
+    bool is_malformed;
 };
 
 // A name or value that could break out of its line turns the response into a 500.
