@@ -134,3 +134,16 @@ void fiber_for_each(fiber_function function, void *items, size_t count, size_t i
     }
     fiber_group_wait(&group);
 }
+
+void event_raise(struct event *event)
+{
+    event->raised = true;
+    waitlist_wake_all(&event->waitlist);
+}
+
+bool event_wait_until(struct event *event, uint64_t deadline)
+{
+    bool raised = event->raised || waitlist_wait_until(&event->waitlist, deadline);
+    event->raised = false;
+    return raised;
+}

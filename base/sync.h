@@ -48,3 +48,15 @@ void fiber_group_wait(struct fiber_group *group);
 
 // Runs `function` on each of `count` items of `item_size` bytes, all at once, and waits for them.
 void fiber_for_each(fiber_function function, void *items, size_t count, size_t item_size);
+
+// Tells a background fiber that it has work. Raising it twice is the same as raising it once.
+struct event {
+    bool raised;
+    struct waitlist waitlist;
+};
+
+void event_raise(struct event *event);
+
+// Waits until it is raised or the monotonic `deadline` comes, and lowers it. Returns whether it
+// was.
+bool event_wait_until(struct event *event, uint64_t deadline);
