@@ -1,0 +1,439 @@
+// A connection's reader takes all that a call needs before it starts the call's fiber: memory for
+// the record, then for the reply, then a place among the running calls. The order is fixed and a
+// running call takes nothing more, so waits form no cycle. While the reader waits it does not read,
+// and TCP pushes back on the client.
+#include "fs/nfs/onc/tcp.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "fs/nfs/onc/budget.h"
+#include "net/connection.h"
+
+#define MARK_BYTES 4
+#define LAST_FRAGMENT 0x80000000U
+
+#define CALLS_PER_CORE 1024
+#define CALLS_PER_CONNECTION 256
+#define BYTES_PER_CORE (256 * MIB) // once for records, and once for replies
+#define BYTES_PER_CONNECTION (32 * MIB)
+
+// Small records and replies are bounded by their number, and never wait behind large ones.
+#define SMALL_RECORD_BYTES (8 * KIB)
+#define SMALL_REPLIES_QUEUED_BYTES (64 * KIB)
+
+#define WATCH_INTERVAL (250 * MILLISECOND)
+
+struct peer_group {
+    struct list active; // the longest quiet first
+    size_t count;       // with those that were displaced, and have not ended yet
+    size_t limit;
+};
+
+struct onc_tcp {
+    const struct onc_service *service;
+    struct onc_budget calls;
+    struct onc_budget records;
+    struct onc_budget replies;
+    struct peer_group clients;
+    struct peer_group strangers;
+    struct list idle_jobs;
+    struct list receiving; // of struct reception, the oldest first
+    struct fiber_group watchdog;
+};
+
+// Lives on its reader's stack.
+struct peer {
+    struct onc_tcp *tcp;
+    struct connection *connection;
+    struct peer_group *group;
+    struct list_link link;
+    bool displaced;
+
+    struct onc_share calls;
+    struct onc_share records;
+    struct onc_share replies;
+
+    size_t unsent_bytes; // the part of `replies` that finished calls left in the queue
+    uint64_t sent_bytes; // all that was ever queued
+    struct fiber_group drainer;
+};
+
+// A read of a large record, which ties up memory until it ends.
+struct reception {
+    struct list_link link;
+    struct peer *peer;
+    uint64_t started;
+};
+
+struct job {
+    struct list_link link;
+    struct peer *peer;
+    struct onc_call call;
+    struct slice record;
+    size_t record_charge;
+};
+
+// ---- Replies
+
+// Returns the memory of replies that have left.
+static void settle(struct peer *peer)
+{
+    size_t queued =
+        connection_is_broken(peer->connection) ? 0 : connection_queued_bytes(peer->connection);
+
+    if (peer->unsent_bytes > queued) {
+        onc_share_return(&peer->replies, peer->unsent_bytes - queued);
+        peer->unsent_bytes = queued;
+    }
+}
+
+// Runs while the queue holds large replies, and drops a peer that does not take them.
+static void drain(void *argument)
+{
+    struct peer *peer = argument;
+    uint64_t departed_bytes = 0;
+    uint64_t last_progress = clock_now();
+
+    for (settle(peer); peer->unsent_bytes > 0; settle(peer)) {
+        size_t queued = connection_queued_bytes(peer->connection);
+        uint64_t now = clock_now();
+        bool contended = onc_budget_is_exhausted(&peer->tcp->replies);
+
+        if (peer->sent_bytes - queued != departed_bytes) {
+            departed_bytes = peer->sent_bytes - queued;
+            last_progress = now;
+        }
+        if (now - last_progress >= (contended ? ONC_CONTENDED_STALL_TIMEOUT : ONC_STALL_TIMEOUT)) {
+            connection_shutdown(peer->connection);
+        } else {
+            connection_wait_queued(peer->connection, queued - 1, now + WATCH_INTERVAL);
+        }
+    }
+}
+
+static void send_reply(struct peer *peer, const struct onc_call *call)
+{
+    static const uint8_t zeros[XDR_UNIT];
+    size_t padding = xdr_padding(call->tail.size);
+    size_t size = call->results.size + call->tail.size + padding;
+    size_t head_bytes = MARK_BYTES + call->results.size;
+    struct wire_writer head =
+        wire_writer(connection_reserve(peer->connection, head_bytes), head_bytes);
+
+    wire_put_be32(&head, LAST_FRAGMENT | size);
+    wire_put_bytes(&head, call->results.start, call->results.size);
+    if (call->tail.size > 0) {
+        connection_send_payload(peer->connection, &call->tail);
+    }
+    if (padding > 0) {
+        connection_send_bytes(peer->connection, zeros, padding);
+    }
+    peer->sent_bytes += MARK_BYTES + size;
+}
+
+// ---- Calls
+
+static struct job *job_create(struct peer *peer)
+{
+    struct list_link *link = list_take_last(&peer->tcp->idle_jobs);
+    struct job *job = link != NULL ? CONTAINER_OF(link, struct job, link) : MEMORY_NEW(struct job);
+    const struct stream *stream = connection_stream(peer->connection);
+
+    *job = (struct job){
+        .peer = peer,
+        .call = {.service = peer->tcp->service, .local = stream->local, .remote = stream->remote},
+    };
+    return job;
+}
+
+static void job_retire(struct job *job)
+{
+    slice_release(&job->record);
+    slice_release(&job->call.bulk);
+    onc_share_return(&job->peer->records, job->record_charge);
+    list_append(&job->peer->tcp->idle_jobs, &job->link);
+}
+
+static void job_run(void *argument)
+{
+    struct job *job = argument;
+    struct peer *peer = job->peer;
+    struct onc_call *call = &job->call;
+    uint8_t reply[ONC_REPLY_BYTES];
+
+    if (onc_answer(call, reply)) {
+        send_reply(peer, call);
+    }
+    ASSERT(call->tail.size <= call->needs.tail_bytes);
+    onc_share_return(&peer->replies, call->needs.tail_bytes - call->tail.size);
+    peer->unsent_bytes += call->tail.size;
+    payload_release(&call->tail);
+
+    settle(peer);
+    if (peer->unsent_bytes > 0 && peer->drainer.running == 0) {
+        fiber_group_spawn(&peer->drainer, drain, peer);
+    }
+    job_retire(job);
+    onc_share_return(&peer->calls, 1);
+}
+
+// ---- Records
+
+// Runs while large records arrive, and drops the slow senders if others wait for memory.
+static void watch_receptions(void *argument)
+{
+    struct onc_tcp *tcp = argument;
+
+    while (!list_is_empty(&tcp->receiving)) {
+        if (onc_budget_is_exhausted(&tcp->records)) {
+            LIST_FOR_EACH (link, &tcp->receiving) {
+                const struct reception *reception = CONTAINER_OF(link, struct reception, link);
+                if (clock_now() - reception->started >= ONC_CONTENDED_STALL_TIMEOUT) {
+                    connection_shutdown(reception->peer->connection);
+                }
+            }
+        }
+        fiber_sleep(WATCH_INTERVAL);
+    }
+}
+
+static int peek_mark(struct connection *connection, uint64_t deadline, size_t *size, bool *last)
+{
+    struct wire_reader bytes;
+    int result = connection_peek(connection, MARK_BYTES, deadline, &bytes);
+    if (result < 0) {
+        return result;
+    }
+    uint32_t mark = wire_get_be32(&bytes);
+    *size = mark & ~LAST_FRAGMENT;
+    *last = (mark & LAST_FRAGMENT) != 0;
+    return *size <= ONC_RECORD_MAX ? 0 : -EMSGSIZE;
+}
+
+// Where the arguments of a decoded call end, and its bulk data begins.
+static size_t arguments_end(const struct onc_call *call, size_t record_bytes)
+{
+    if (call->needs.bulk_offset == 0) {
+        return record_bytes;
+    }
+    return min_u64(call->header_bytes + call->needs.bulk_offset, record_bytes);
+}
+
+// The usual case. Bulk data is read apart from what precedes it, and so arrives block-aligned.
+static int read_whole_record(struct job *job, size_t size, uint64_t deadline)
+{
+    struct connection *connection = job->peer->connection;
+    size_t prefix_bytes = min_u64(size, ONC_PREFIX_BYTES);
+    struct wire_reader bytes;
+
+    int result = connection_peek(connection, MARK_BYTES + prefix_bytes, deadline, &bytes);
+    if (result < 0) {
+        return result;
+    }
+    if (!onc_decode(&job->call, wire_reader(bytes.next + MARK_BYTES, prefix_bytes))) {
+        return -EPROTO;
+    }
+    connection_consume(connection, MARK_BYTES);
+
+    size_t end = arguments_end(&job->call, size);
+    result = connection_read(connection, end, deadline, &job->record);
+    if (result == 0 && end < size) {
+        result = connection_read(connection, size - end, deadline, &job->call.bulk);
+    }
+    return result;
+}
+
+// Copies one fragment to the end of `record`.
+static int append_fragment(struct connection *connection, struct wire_writer *record,
+                           uint64_t deadline, bool *last)
+{
+    size_t size = 0;
+    int result = peek_mark(connection, deadline, &size, last);
+    if (result < 0) {
+        return result;
+    }
+    if (size > record->capacity - record->size) {
+        return -EMSGSIZE;
+    }
+    connection_consume(connection, MARK_BYTES);
+
+    while (size > 0) {
+        struct wire_reader bytes;
+        result = connection_peek(connection, 1, deadline, &bytes);
+        if (result < 0) {
+            return result;
+        }
+        size_t part = min_u64(size, bytes.remaining);
+        wire_put_bytes(record, bytes.next, part);
+        connection_consume(connection, part);
+        size -= part;
+    }
+    // Fragments may be empty, and arrive without end.
+    return clock_now() < deadline ? 0 : -ETIMEDOUT;
+}
+
+static int read_fragments(struct job *job, uint64_t deadline)
+{
+    job->record = slice_allocate(ONC_RECORD_MAX);
+    struct wire_writer record = wire_writer(job->record.data, job->record.size);
+
+    for (bool last = false; !last;) {
+        int result = append_fragment(job->peer->connection, &record, deadline, &last);
+        if (result < 0) {
+            return result;
+        }
+    }
+    if (!onc_decode(&job->call, wire_reader(record.start, record.size))) {
+        return -EPROTO;
+    }
+    size_t end = arguments_end(&job->call, record.size);
+    job->call.bulk = slice_share(job->record, end, record.size - end);
+    job->record.size = end;
+    return 0;
+}
+
+// A record in fragments does not tell its size, so it is charged the most that it can hold.
+static int read_large_record(struct job *job, size_t size, bool whole)
+{
+    struct peer *peer = job->peer;
+    struct onc_tcp *tcp = peer->tcp;
+
+    job->record_charge = whole ? size : ONC_RECORD_MAX;
+    onc_share_take(&peer->records, job->record_charge);
+
+    struct reception reception = {.peer = peer, .started = clock_now()};
+    uint64_t deadline = reception.started + ONC_STALL_TIMEOUT;
+    list_append(&tcp->receiving, &reception.link);
+    if (tcp->watchdog.running == 0) {
+        fiber_group_spawn(&tcp->watchdog, watch_receptions, tcp);
+    }
+    int result = whole ? read_whole_record(job, size, deadline) : read_fragments(job, deadline);
+    list_remove(&tcp->receiving, &reception.link);
+    return result;
+}
+
+static int wait_for_small_replies(struct peer *peer)
+{
+    size_t limit = peer->unsent_bytes + SMALL_REPLIES_QUEUED_BYTES;
+
+    if (connection_queued_bytes(peer->connection) <= limit) {
+        return 0;
+    }
+    return connection_wait_queued(peer->connection, limit, clock_now() + ONC_STALL_TIMEOUT);
+}
+
+static int start_next_call(struct peer *peer)
+{
+    size_t size = 0;
+    bool whole = false;
+
+    int result = wait_for_small_replies(peer);
+    if (result == 0) {
+        result = peek_mark(peer->connection, NEVER, &size, &whole);
+    }
+    if (result < 0) {
+        return result;
+    }
+
+    struct job *job = job_create(peer);
+    if (whole && size <= SMALL_RECORD_BYTES) {
+        result = read_whole_record(job, size, clock_now() + ONC_STALL_TIMEOUT);
+    } else {
+        result = read_large_record(job, size, whole);
+    }
+    if (result < 0) {
+        job_retire(job);
+        return result;
+    }
+    job->call.arguments = wire_reader(job->record.data, job->record.size);
+    wire_take(&job->call.arguments, job->call.header_bytes);
+
+    onc_share_take(&peer->replies, job->call.needs.tail_bytes);
+    onc_share_take(&peer->calls, 1);
+    fiber_spawn(job_run, job);
+    return 0;
+}
+
+// ---- Connections
+
+static bool make_room(struct peer_group *group)
+{
+    // Displaced connections linger while their calls wait for the cluster.
+    if (group->count >= 2 * group->limit) {
+        return false;
+    }
+    if (group->active.count >= group->limit) {
+        struct peer *quietest = CONTAINER_OF(list_take_first(&group->active), struct peer, link);
+        quietest->displaced = true;
+        connection_shutdown(quietest->connection);
+    }
+    return true;
+}
+
+static void serve_calls(struct peer *peer)
+{
+    struct list *active = &peer->group->active;
+    int result = 0;
+
+    list_append(active, &peer->link);
+    while ((result = start_next_call(peer)) == 0 && !peer->displaced) {
+        list_remove(active, &peer->link);
+        list_append(active, &peer->link);
+    }
+    // A peer that has only stopped sending still gets its replies.
+    if (result != -EPIPE) {
+        connection_shutdown(peer->connection);
+    }
+    onc_share_wait_empty(&peer->calls);
+    fiber_group_wait(&peer->drainer);
+    if (!peer->displaced) {
+        list_remove(active, &peer->link);
+    }
+}
+
+void onc_tcp_serve(void *context, struct stream *stream)
+{
+    struct onc_tcp *tcp = context;
+    bool stranger = !tcp->service->knows(tcp->service->context, stream->remote.ip);
+    struct peer_group *group = stranger ? &tcp->strangers : &tcp->clients;
+
+    if (!make_room(group)) {
+        stream_close(stream);
+        return;
+    }
+    struct peer peer = {
+        .tcp = tcp,
+        .connection = connection_create(stream),
+        .group = group,
+        .calls = {.budget = &tcp->calls, .one_at_a_time = stranger},
+        .records = {.budget = &tcp->records, .one_at_a_time = stranger},
+        .replies = {.budget = &tcp->replies, .one_at_a_time = stranger},
+    };
+    group->count++;
+    serve_calls(&peer);
+    group->count--;
+    connection_release(peer.connection);
+}
+
+struct onc_tcp *onc_tcp_create(const struct onc_service *service)
+{
+    struct onc_tcp *tcp = MEMORY_NEW(struct onc_tcp);
+
+    tcp->service = service;
+    tcp->calls = onc_budget(CALLS_PER_CORE, CALLS_PER_CONNECTION);
+    tcp->records = onc_budget(BYTES_PER_CORE, BYTES_PER_CONNECTION);
+    tcp->replies = onc_budget(BYTES_PER_CORE, BYTES_PER_CONNECTION);
+    tcp->clients.limit = ONC_CLIENT_CONNECTIONS_MAX;
+    tcp->strangers.limit = ONC_STRANGER_CONNECTIONS_MAX;
+    return tcp;
+}
+
+void onc_tcp_destroy(struct onc_tcp *tcp)
+{
+    ASSERT(tcp->clients.count == 0 && tcp->strangers.count == 0);
+    fiber_group_wait(&tcp->watchdog);
+    LIST_FOR_EACH_SAFE (link, &tcp->idle_jobs) {
+        free(CONTAINER_OF(link, struct job, link));
+    }
+    free(tcp);
+}
