@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/time.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -141,33 +140,4 @@ void report_begin(struct sim *sim)
 void report_end(void)
 {
     running = NULL;
-}
-
-void sim_run_seeds(uint64_t count, sim_driver driver, void *argument)
-{
-    struct sim_options options = {.verbose = getenv("WEFT_SIM_VERBOSE") != NULL};
-    const char *chosen = getenv("WEFT_SIM_SEED");
-    if (chosen != NULL) {
-        options.seed = strtoull(chosen, NULL, 10);
-        sim_run(&options, driver, argument);
-        return;
-    }
-
-    for (options.seed = 1; options.seed <= count; options.seed++) {
-        fflush(NULL);
-        pid_t child = fork();
-        CHECK(child >= 0);
-        if (child == 0) {
-            sim_run(&options, driver, argument);
-            fflush(NULL);
-            _exit(EXIT_SUCCESS);
-        }
-        int status = 0;
-        CHECK_EQ(waitpid(child, &status, 0), child);
-        if (status != 0) {
-            test_fail(__FILE__, __LINE__, "seed %" PRIu64 " failed%s%s", options.seed,
-                      WIFSIGNALED(status) ? ": " : "",
-                      WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "");
-        }
-    }
 }

@@ -53,6 +53,10 @@ uint64_t sim_run(const struct sim_options *options, sim_driver driver, void *arg
 // Runs seeds 1 to `count`, each in a child process, and fails the test at the first that fails.
 void sim_run_seeds(uint64_t count, sim_driver driver, void *argument);
 
+// Runs one seed in a child process. Returns what it printed if it failed, and otherwise NULL. The
+// text lasts until the next call.
+const char *sim_failure_of(uint64_t seed, sim_driver driver, void *argument);
+
 // The test's own generator. What the world draws does not change it.
 struct random *sim_random(struct sim *sim);
 

@@ -1,7 +1,3 @@
-#include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "base/sync.h"
 #include "tests/sim/world/sim.h"
 #include "tests/support/test.h"
@@ -415,25 +411,6 @@ TEST(a_seed_replays_exactly_and_another_differs)
     CHECK(sim_run(&(struct sim_options){.seed = 8}, everything, NULL) != digest);
 }
 
-// Returns what a run that must fail prints.
-static const char *failure_of(sim_driver driver)
-{
-    static char output[4096];
-    int ends[2];
-    CHECK_EQ(pipe(ends), 0);
-    if (fork() == 0) {
-        dup2(ends[1], STDOUT_FILENO);
-        sim_run(&(struct sim_options){.seed = 42}, driver, NULL);
-        _exit(EXIT_SUCCESS);
-    }
-    int status = 0;
-    CHECK(wait(&status) > 0 && status != 0);
-    ssize_t size = read(ends[0], output, sizeof output - 1);
-    CHECK(size > 0);
-    output[size] = '\0';
-    return output;
-}
-
 static void waits_for_nothing(struct sim *sim, void *argument)
 {
     fiber_park(NEVER);
@@ -455,13 +432,13 @@ static void fails_a_check(struct sim *sim, void *argument)
 
 TEST(a_run_that_stops_making_progress_fails)
 {
-    CHECK_CONTAINS(failure_of(waits_for_nothing), "deadlock");
-    CHECK_CONTAINS(failure_of(polls_for_ever), "no progress");
+    CHECK_CONTAINS(sim_failure_of(42, waits_for_nothing, NULL), "deadlock");
+    CHECK_CONTAINS(sim_failure_of(42, polls_for_ever, NULL), "no progress");
 }
 
 TEST(a_failure_shows_the_log_and_the_seed)
 {
-    const char *output = failure_of(fails_a_check);
+    const char *output = sim_failure_of(42, fails_a_check, NULL);
     CHECK_CONTAINS(output, "1.500000 driver    last words");
     CHECK_CONTAINS(output, "WEFT_SIM_SEED=42");
 }
