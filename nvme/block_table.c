@@ -112,6 +112,11 @@ int block_table_flush(struct block_table *table, uint32_t block)
     return result;
 }
 
+static const char *describe_loss(int result)
+{
+    return result == -EIO ? "unreadable" : "damaged in every copy";
+}
+
 static void load_block(struct block_table *table, uint32_t index)
 {
     struct table_block *block = &table->blocks[index];
@@ -124,8 +129,8 @@ static void load_block(struct block_table *table, uint32_t index)
 
     if (block->lost) {
         table->has_losses = true;
-        log_error("%s: block %" PRIu32 " of its %s has no valid copy; replace the drive",
-                  table->drive->device->name, index, table->codec->name);
+        log_error("%s: block %" PRIu32 " of its %s is %s; replace the drive",
+                  table->drive->device->name, index, table->codec->name, describe_loss(result));
     } else if (!value.whole) {
         // If this fails, the block stays changed, and whoever relies on it tries again.
         block_table_touch(table, index);
@@ -191,8 +196,7 @@ int block_table_open(const struct drive *drive, struct zone_range range,
     if (result < 0) {
         free(opened);
         return error_set(error, -EIO, "cannot open %s: the root of its %s is %s; replace the drive",
-                         drive->device->name, codec->name,
-                         result == -EIO ? "unreadable" : "damaged in every copy");
+                         drive->device->name, codec->name, describe_loss(result));
     }
     struct fiber_group loaders = {0};
     for (size_t i = 0; i < min_u64(OPEN_FIBERS, opened->blocks_in_use); i++) {
