@@ -264,9 +264,9 @@ static void share_out(struct crowd *crowd, fiber_function function)
     scan(crowd);
 }
 
-void crowd_audit(void *crowd)
+void crowd_audit(void *argument)
 {
-    share_out(crowd, check_seats);
+    share_out(argument, check_seats);
 }
 
 void crowd_remove(void *argument)

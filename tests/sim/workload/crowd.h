@@ -9,6 +9,6 @@ struct crowd;
 struct crowd *crowd_create(struct run *run);
 
 // These are fiber functions, as in arena.h.
-void crowd_work(void *crowd);
-void crowd_audit(void *crowd);
-void crowd_remove(void *crowd);
+void crowd_work(void *argument);
+void crowd_audit(void *argument);
+void crowd_remove(void *argument);

@@ -25,7 +25,7 @@ static struct rack_shape pick_shape(struct run *run, struct rack_shape shape)
                                           {4, 2}, {3, 2}, {4, 3}, {8, 4}, {16, 2}};
     static const uint32_t core_counts[] = {1, 1, 1, 2, 4};
     static const uint64_t timeouts[] = {250 * MILLISECOND, 500 * MILLISECOND, SECOND};
-    static const uint64_t memories[] = {128 * KIB, 256 * KIB, MIB, 16 * MIB};
+    static const uint64_t memories[] = {32 * KIB, 64 * KIB, 256 * KIB, 16 * MIB};
 
     if (shape.data_pieces == 0) {
         const uint32_t *stripe = RUN_PICK(run, stripes);

@@ -38,4 +38,4 @@ struct workload_options {
 };
 
 // A sim_driver, whose argument is a struct workload_options.
-void workload_run(struct sim *sim, void *options);
+void workload_run(struct sim *sim, void *argument);

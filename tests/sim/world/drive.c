@@ -25,7 +25,7 @@ struct sim_drive {
 };
 
 struct request {
-    struct event completion;
+    struct sim_event completion;
     struct list_link link;
     struct sim_drive *drive;
     struct sim_core *core;
@@ -187,7 +187,7 @@ static int perform_read(struct request *request)
     return 0;
 }
 
-static void complete(struct event *event)
+static void complete(struct sim_event *event)
 {
     struct request *request = CONTAINER_OF(event, struct request, completion);
     struct sim_drive *drive = request->drive;
@@ -221,9 +221,11 @@ static int submit(struct block_device *device, uint64_t offset, const struct pay
     if (offset > device->size_bytes || size > device->size_bytes - offset) {
         return -EINVAL;
     }
-    if (payload != NULL && machine->writes_until_power_cut > 0 &&
-        --machine->writes_until_power_cut == 0) {
-        sim_after(machine->sim, &machine->power_cut, 0);
+    if (payload != NULL && machine->writes_until_power_cut > 0) {
+        machine->writes_until_power_cut--;
+        if (machine->writes_until_power_cut == 0) {
+            sim_after(machine->sim, &machine->power_cut, 0);
+        }
     }
 
     struct request *request = memory_allocate(sizeof *request);
@@ -261,7 +263,7 @@ void drives_stop(struct sim_machine *machine)
         struct sim_drive *drive = CONTAINER_OF(drive_link, struct sim_drive, link);
         for (struct list_link *link; (link = list_take_first(&drive->requests)) != NULL;) {
             struct request *request = CONTAINER_OF(link, struct request, link);
-            event_cancel(&machine->sim->queue, &request->completion);
+            sim_event_cancel(&machine->sim->queue, &request->completion);
             if (request->payload != NULL && !drive->faults.vanished) {
                 tear(request);
             }

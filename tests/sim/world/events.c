@@ -2,19 +2,19 @@
 
 #include "base/memory.h"
 
-static bool is_before(const struct event *a, const struct event *b)
+static bool is_before(const struct sim_event *a, const struct sim_event *b)
 {
     return a->time != b->time ? a->time < b->time : a->order < b->order;
 }
 
-static void put(struct event_queue *queue, struct event *event, size_t place)
+static void put(struct sim_event_queue *queue, struct sim_event *event, size_t place)
 {
     queue->heap[place] = event;
     event->place = place;
 }
 
 // Puts the event where it belongs, starting from a vacant place.
-static void settle(struct event_queue *queue, struct event *event, size_t place)
+static void settle(struct sim_event_queue *queue, struct sim_event *event, size_t place)
 {
     while (place > 1 && is_before(event, queue->heap[place / 2])) {
         put(queue, queue->heap[place / 2], place);
@@ -33,7 +33,7 @@ static void settle(struct event_queue *queue, struct event *event, size_t place)
     put(queue, event, place);
 }
 
-void event_schedule(struct event_queue *queue, struct event *event, uint64_t time)
+void sim_event_schedule(struct sim_event_queue *queue, struct sim_event *event, uint64_t time)
 {
     if (event->place != 0 && event->time <= time) {
         return;
@@ -50,24 +50,24 @@ void event_schedule(struct event_queue *queue, struct event *event, uint64_t tim
     settle(queue, event, event->place);
 }
 
-void event_cancel(struct event_queue *queue, struct event *event)
+void sim_event_cancel(struct sim_event_queue *queue, struct sim_event *event)
 {
     if (event->place == 0) {
         return;
     }
-    struct event *last = queue->heap[queue->count--];
+    struct sim_event *last = queue->heap[queue->count--];
     if (last != event) {
         settle(queue, last, event->place);
     }
     event->place = 0;
 }
 
-struct event *event_take(struct event_queue *queue)
+struct sim_event *sim_event_take(struct sim_event_queue *queue)
 {
     if (queue->count == 0) {
         return NULL;
     }
-    struct event *event = queue->heap[1];
-    event_cancel(queue, event);
+    struct sim_event *event = queue->heap[1];
+    sim_event_cancel(queue, event);
     return event;
 }

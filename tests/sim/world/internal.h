@@ -23,7 +23,7 @@ enum machine_state {
 struct sim_core {
     struct sim_machine *machine;
     struct core *core; // NULL while the machine is down
-    struct event turn;
+    struct sim_event turn;
     struct network network;
     struct list listeners;
     struct list sockets;
@@ -47,14 +47,14 @@ struct sim_machine {
     uint16_t last_port;
     bool cut_to[SIM_MACHINES_MAX];
     uint64_t writes_until_power_cut;
-    struct event power_cut;
+    struct sim_event power_cut;
 };
 
 struct sim {
     struct sim_options options;
     uint64_t now;
     uint64_t digest;
-    struct event_queue queue;
+    struct sim_event_queue queue;
     struct random random;
     struct random test_random;
     struct sim_conditions conditions;
@@ -68,9 +68,9 @@ struct sim {
     struct list stalled_streams;
 };
 
-static inline void sim_after(struct sim *sim, struct event *event, uint64_t delay)
+static inline void sim_after(struct sim *sim, struct sim_event *event, uint64_t delay)
 {
-    event_schedule(&sim->queue, event, sim->now + delay);
+    sim_event_schedule(&sim->queue, event, sim->now + delay);
 }
 
 static inline bool sim_chance(struct sim *sim, uint32_t permille)

@@ -15,7 +15,7 @@
 
 struct call {
     struct list_link link;
-    struct event returned;
+    struct sim_event returned;
     struct sim_machine *machine;
     fiber_function function;
     void *argument;
@@ -80,7 +80,7 @@ static const struct world world = {
     .stack_destroy = stacks_give_back,
 };
 
-static void take_turn(struct event *event)
+static void take_turn(struct sim_event *event)
 {
     struct sim_core *core = CONTAINER_OF(event, struct sim_core, turn);
     core_enter(core->core);
@@ -127,7 +127,7 @@ static void assert_on_driver(const struct sim_machine *machine)
     ASSERT(machine_current_core()->machine == machine->sim->driver);
 }
 
-static void cut_power_now(struct event *event)
+static void cut_power_now(struct sim_event *event)
 {
     machine_stop(CONTAINER_OF(event, struct sim_machine, power_cut), MACHINE_OFF);
 }
@@ -172,7 +172,7 @@ void machine_stop(struct sim_machine *machine, enum machine_state state)
     announce(machine, state == MACHINE_OFF ? "*** loses power" : "*** crashes");
     machine->state = state;
     machine->writes_until_power_cut = 0;
-    event_cancel(&machine->sim->queue, &machine->power_cut);
+    sim_event_cancel(&machine->sim->queue, &machine->power_cut);
     if (!was_up) {
         return;
     }
@@ -185,7 +185,7 @@ void machine_stop(struct sim_machine *machine, enum machine_state state)
         end_call(CONTAINER_OF(link, struct call, link), false);
     }
     for (uint32_t i = 0; i < machine->core_count; i++) {
-        event_cancel(&machine->sim->queue, &machine->cores[i].turn);
+        sim_event_cancel(&machine->sim->queue, &machine->cores[i].turn);
         core_destroy(machine->cores[i].core);
         machine->cores[i].core = NULL;
     }
@@ -250,7 +250,7 @@ void sim_machine_pause(struct sim_machine *machine)
         announce(machine, "*** is paused");
         machine->state = MACHINE_PAUSED;
         for (uint32_t i = 0; i < machine->core_count; i++) {
-            event_cancel(&machine->sim->queue, &machine->cores[i].turn);
+            sim_event_cancel(&machine->sim->queue, &machine->cores[i].turn);
         }
     }
 }
@@ -296,7 +296,7 @@ static void run_call(void *argument)
     end_call(call, true);
 }
 
-static void return_to_driver(struct event *event)
+static void return_to_driver(struct sim_event *event)
 {
     struct call *call = CONTAINER_OF(event, struct call, returned);
     call->ended = true;

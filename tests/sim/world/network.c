@@ -34,7 +34,7 @@ struct receiver {
 };
 
 struct datagram {
-    struct event arrival;
+    struct sim_event arrival;
     struct list_link link;
     struct sim_machine *source;
     uint16_t source_port;
@@ -116,7 +116,7 @@ struct sim_core *network_accept(struct sim_machine *machine, struct stream *stre
     return core;
 }
 
-static void deliver_datagram(struct event *event)
+static void deliver_datagram(struct sim_event *event)
 {
     struct datagram *datagram = CONTAINER_OF(event, struct datagram, arrival);
     struct sim_machine *machine = network_machine_at(datagram->source->sim, datagram->to.ip);

@@ -63,7 +63,7 @@ static void drive(void *argument)
 
 static void step(struct sim *sim)
 {
-    struct event *event = event_take(&sim->queue);
+    struct sim_event *event = sim_event_take(&sim->queue);
     if (event == NULL) {
         sim_fail("deadlock: the driver waits, and nothing is left to happen");
     }

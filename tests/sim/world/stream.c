@@ -48,13 +48,13 @@ struct end {
 
     struct list travelling;
     struct list arrived;
-    struct event arrival;
+    struct sim_event arrival;
     struct list_link stalled_link;
     bool is_stalled;
 
     size_t buffered_bytes; // of what this end wrote
     size_t freed_bytes;    // of those, read by the peer
-    struct event acknowledgement;
+    struct sim_event acknowledgement;
 
     bool saw_end;
     bool is_reset;
@@ -74,9 +74,10 @@ static struct packet *packet_of(struct list_link *link)
 
 static void discard(struct list *packets)
 {
-    for (struct list_link *link; (link = list_take_first(packets)) != NULL;) {
+    LIST_FOR_EACH_SAFE (link, packets) {
         free(packet_of(link));
     }
+    *packets = (struct list){0};
 }
 
 static void stall(struct end *end)
@@ -92,7 +93,7 @@ static void schedule_arrival(struct end *end)
     struct sim *sim = end->machine->sim;
     if (!list_is_empty(&end->travelling)) {
         uint64_t time = max_u64(packet_of(end->travelling.first)->arrival, sim->now);
-        event_schedule(&sim->queue, &end->arrival, time);
+        sim_event_schedule(&sim->queue, &end->arrival, time);
     }
 }
 
@@ -127,13 +128,15 @@ static void lose_tail(struct end *from)
         return;
     }
     size_t kept = random_below(&sim->random, packets->count + 1);
+    struct list lost = {0};
     while (packets->count > kept) {
-        free(packet_of(list_take_last(packets)));
+        list_append(&lost, list_take_last(packets));
     }
     if (kept > 0 && packet_of(packets->last)->size > 1 && sim_chance(sim, 500)) {
         struct packet *last = packet_of(packets->last);
-        last->size = last->consumed + 1 + random_below(&sim->random, last->size - last->consumed);
+        last->size = 1 + random_below(&sim->random, last->size);
     }
+    discard(&lost);
 }
 
 static void wake_both(struct end *end)
@@ -145,8 +148,8 @@ static void wake_both(struct end *end)
 static void forget(struct end *end)
 {
     struct sim *sim = end->machine->sim;
-    event_cancel(&sim->queue, &end->arrival);
-    event_cancel(&sim->queue, &end->acknowledgement);
+    sim_event_cancel(&sim->queue, &end->arrival);
+    sim_event_cancel(&sim->queue, &end->acknowledgement);
     if (end->is_stalled) {
         list_remove(&sim->stalled_streams, &end->stalled_link);
     }
@@ -202,7 +205,7 @@ static void receive(struct end *end, struct packet *packet)
     free(packet);
 }
 
-static void on_arrival(struct event *event)
+static void on_arrival(struct sim_event *event)
 {
     struct end *end = CONTAINER_OF(event, struct end, arrival);
     const struct sim_machine *from = end->peer->machine;
@@ -220,7 +223,7 @@ static void on_arrival(struct event *event)
 }
 
 // A writer whose buffer is full learns what its peer has read, or that the peer is no more.
-static void on_acknowledgement(struct event *event)
+static void on_acknowledgement(struct sim_event *event)
 {
     struct end *end = CONTAINER_OF(event, struct end, acknowledgement);
     struct end *peer = end->peer;
