@@ -17,40 +17,49 @@ static void grow(struct send_queue *queue)
     queue->first = 0;
 }
 
+void send_queue_push(struct send_queue *queue, struct slice slice)
+{
+    if (queue->count == queue->capacity) {
+        grow(queue);
+    }
+    *send_queue_at(queue, queue->count++) = slice;
+    queue->size_bytes += slice.size;
+}
+
 void send_queue_append(struct send_queue *queue, const struct payload *payload)
 {
     const struct slice *slices = payload_slices(payload);
     for (size_t i = 0; i < payload->count; i++) {
-        if (slices[i].size == 0) {
-            continue;
+        if (slices[i].size > 0) {
+            send_queue_push(queue, slice_share(slices[i], 0, slices[i].size));
         }
-        if (queue->count == queue->capacity) {
-            grow(queue);
-        }
-        *send_queue_at(queue, queue->count++) = slice_share(slices[i], 0, slices[i].size);
-        queue->size_bytes += slices[i].size;
     }
 }
 
-size_t send_queue_drop(struct send_queue *queue, size_t size)
+struct slice send_queue_take(struct send_queue *queue, size_t size_max)
 {
-    ASSERT(size <= queue->size_bytes);
-    queue->size_bytes -= size;
-    size_t dropped = 0;
-    while (size > 0) {
-        struct slice *oldest = send_queue_at(queue, 0);
-        if (size < oldest->size) {
-            oldest->data += size;
-            oldest->size -= size;
-            break;
-        }
-        size -= oldest->size;
-        slice_release(oldest);
+    ASSERT(queue->count > 0);
+    struct slice *oldest = send_queue_at(queue, 0);
+    struct slice taken = *oldest;
+    if (size_max < oldest->size) {
+        taken = slice_share(*oldest, 0, size_max);
+        oldest->data += size_max;
+        oldest->size -= size_max;
+    } else {
         queue->first++;
         queue->count--;
-        dropped++;
     }
-    return dropped;
+    queue->size_bytes -= taken.size;
+    return taken;
+}
+
+void send_queue_drop(struct send_queue *queue, size_t size)
+{
+    while (size > 0) {
+        struct slice taken = send_queue_take(queue, size);
+        size -= taken.size;
+        slice_release(&taken);
+    }
 }
 
 void send_queue_release(struct send_queue *queue)

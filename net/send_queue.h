@@ -11,6 +11,12 @@ struct send_queue {
     size_t size_bytes;
 };
 
+// Whether a writer should wait before it adds more.
+static inline bool send_queue_is_full(const struct send_queue *queue)
+{
+    return queue->size_bytes > 256 * KIB || queue->count > 1024;
+}
+
 // The oldest slice has index 0.
 static inline struct slice *send_queue_at(const struct send_queue *queue, size_t index)
 {
@@ -20,8 +26,14 @@ static inline struct slice *send_queue_at(const struct send_queue *queue, size_t
 // Takes references of its own.
 void send_queue_append(struct send_queue *queue, const struct payload *payload);
 
-// Drops the oldest `size` bytes. Returns the number of slices that went with them.
-size_t send_queue_drop(struct send_queue *queue, size_t size);
+// Takes over the reference of a slice that is not empty.
+void send_queue_push(struct send_queue *queue, struct slice slice);
+
+// Removes and returns the oldest slice, or its first `size_max` bytes.
+struct slice send_queue_take(struct send_queue *queue, size_t size_max);
+
+// Drops the oldest `size` bytes.
+void send_queue_drop(struct send_queue *queue, size_t size);
 
 // Drops everything, and frees the ring.
 void send_queue_release(struct send_queue *queue);

@@ -14,10 +14,6 @@
 #include "net/send_queue.h"
 #include "net/tcp_policy.h"
 
-// A writer waits while more than this is queued.
-#define BACKLOG_BYTES (256 * KIB)
-#define BACKLOG_SLICES 1024
-
 #define SEND_SLICES_MAX 1024        // the kernel's UIO_MAXIOV
 #define DISCARD_BYTES_MAX (4 * MIB) // at a time
 #define LINGER_PAUSE_MAX (100 * MILLISECOND)
@@ -151,8 +147,7 @@ static int write_stream(struct stream *base, const struct payload *payload)
     if (!stream->is_sending && stream->queue.count > 0) {
         schedule_send(stream);
     }
-    while (stream->send_failure == 0 &&
-           (stream->queue.size_bytes > BACKLOG_BYTES || stream->queue.count > BACKLOG_SLICES)) {
+    while (stream->send_failure == 0 && send_queue_is_full(&stream->queue)) {
         waitlist_wait(&stream->progress);
     }
     return stream->send_failure;

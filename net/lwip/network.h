@@ -22,7 +22,7 @@ struct lwip_host;
 
 // Brings the link up, and opens every core's packet sockets. It needs CAP_NET_RAW and
 // CAP_NET_ADMIN, but no carrier yet. Any thread may call it, on a core or not.
-int lwip_host_create(const struct lwip_options *options, struct lwip_host **host,
+int lwip_host_create(const struct lwip_options *options, struct lwip_host **created,
                      struct error *error);
 
 // Starts the current core's stack. Call it once, in a fiber, on each of the cores 0 to
