@@ -87,8 +87,8 @@ void lwip_recovery_arm(struct lwip_recovery *recovery, const struct tcp_pcb *pcb
     }
     recovery->sent = pcb->snd_nxt;
 
-    uint32_t outstanding = pcb->snd_lbb - pcb->lastack;
-    if (outstanding == 0 && !has_more) {
+    uint32_t outstanding = pcb->snd_nxt - pcb->lastack;
+    if (pcb->unacked == NULL && pcb->unsent == NULL && !has_more) {
         recovery->deadline = NEVER;
     } else if (recovery->deadline == NEVER) {
         recovery->deadline =
