@@ -13,8 +13,10 @@
 #define SILENCE_MAX                                                                                \
     ((NET_KEEPALIVE_IDLE_SECONDS + NET_KEEPALIVE_PROBES * NET_KEEPALIVE_INTERVAL_SECONDS) * SECOND)
 
-// Past this, a core keeps only the segments that a reader is ready for.
-#define BUFFERED_BYTES_MAX (64 * MIB)
+// What a core buffers for any stream, and then for those whose reader keeps up. Past both, a stream
+// gets one segment at a time.
+#define BUFFERED_BYTES_FOR_ALL (64 * MIB)
+#define BUFFERED_BYTES_FOR_READERS (96 * MIB)
 
 static struct lwip_stream *stream_of(struct stream *stream)
 {
@@ -50,13 +52,22 @@ struct lwip_stream *lwip_stream_of_pcb(const struct tcp_pcb *pcb)
     return tcp_ext_arg_get(pcb, STREAM_SLOT);
 }
 
+static bool has_room(const struct lwip_stream *stream, const struct tcp_hdr *header)
+{
+    size_t buffered = lwip_port_allocated_bytes();
+    if (buffered <
+        (stream->reader_keeps_up ? BUFFERED_BYTES_FOR_READERS : BUFFERED_BYTES_FOR_ALL)) {
+        return true;
+    }
+    return stream->inbox.first == NULL && TCP_SEQ_LEQ(header->seqno, stream->pcb->rcv_nxt);
+}
+
 bool lwip_stream_admit(struct lwip_stream *stream, const struct tcp_hdr *header,
                        const struct pbuf *data)
 {
     stream->is_heard = true;
     touch(stream);
-    if (data->tot_len == 0 || lwip_port_allocated_bytes() < BUFFERED_BYTES_MAX ||
-        (stream->inbox.first == NULL && TCP_SEQ_LEQ(header->seqno, stream->pcb->rcv_nxt))) {
+    if (data->tot_len == 0 || has_room(stream, header)) {
         return true;
     }
     stream->owes_ack = true; // so that the peer knows that we live
@@ -290,6 +301,7 @@ static bool serve(struct lwip_stream *stream, uint64_t now)
     if (is_closed(stream)) {
         stream->read_bytes += lwip_inbox_read(&stream->inbox, NULL, SIZE_MAX);
     }
+    stream->reader_keeps_up = stream->inbox.first == NULL;
     if (stream->is_heard || stream->silent_since == 0) {
         stream->is_heard = false;
         stream->silent_since = now;

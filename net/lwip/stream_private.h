@@ -22,7 +22,8 @@ struct lwip_stream {
 
     struct lwip_inbox inbox;
     bool has_ended;
-    size_t read_bytes; // for which the window has not been opened yet
+    bool reader_keeps_up; // the last turn left the inbox empty
+    size_t read_bytes;    // for which the window has not been opened yet
     size_t unacknowledged_bytes;
     bool owes_ack; // by the end of the turn
     uint64_t ack_deadline;

@@ -65,7 +65,7 @@ static void check_echo(struct stream *stream)
 
 static uint8_t pattern_at(uint64_t offset)
 {
-    return (uint8_t)((offset * 0x9e3779b97f4a7c15) >> 56);
+    return (uint8_t)((offset * offset * 0x9e3779b97f4a7c15) >> 56);
 }
 
 // Mixes large slices with runs of tiny ones, more than one system call takes.
@@ -395,7 +395,7 @@ static void stall(struct network *network)
     }
     struct stream *stream = dial(network);
     CHECK_EQ(write_slice(stream, slice_copy("f", 1)), 0);
-    for (uint64_t seen = 0; seen == 0 || seen != flooded_bytes; fiber_sleep(10 * MOMENT)) {
+    for (uint64_t seen = NEVER; seen != flooded_bytes; fiber_sleep(10 * MOMENT)) {
         seen = flooded_bytes;
     }
     CHECK(flooded_bytes < STALLED_BYTES / 2);
@@ -421,6 +421,13 @@ static void fill_window(void *context, struct stream *stream)
     write_pattern(stream, HOARDED_BYTES, NULL);
 }
 
+static void drain(void *argument)
+{
+    struct stream **stream = argument;
+    read_pattern(*stream, HOARDED_BYTES);
+    stream_close(*stream);
+}
+
 static void hoard(struct network *network)
 {
     struct stream *streams[HOARDER_COUNT];
@@ -428,10 +435,8 @@ static void hoard(struct network *network)
         streams[i] = dial(network);
     }
     fiber_sleep(SECOND);
-    for (size_t i = HOARDER_COUNT; i-- > 0;) {
-        read_pattern(streams[i], HOARDED_BYTES);
-        stream_close(streams[i]);
-    }
+    drain(&streams[HOARDER_COUNT - 1]);
+    fiber_for_each(drain, streams, HOARDER_COUNT - 1, sizeof *streams);
 }
 
 static void a_core_that_is_short_of_buffers_loses_nothing(void)
