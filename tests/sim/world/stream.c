@@ -128,15 +128,19 @@ static void lose_tail(struct end *from)
         return;
     }
     size_t kept = random_below(&sim->random, packets->count + 1);
-    struct list lost = {0};
-    while (packets->count > kept) {
-        list_append(&lost, list_take_last(packets));
+    struct list sent = *packets;
+    *packets = (struct list){0};
+    LIST_FOR_EACH_SAFE (link, &sent) {
+        struct packet *packet = packet_of(link);
+        if (packets->count == kept) {
+            free(packet);
+            continue;
+        }
+        list_append(packets, link);
+        if (packets->count == kept && packet->size > 1 && sim_chance(sim, 500)) {
+            packet->size = 1 + random_below(&sim->random, packet->size);
+        }
     }
-    if (kept > 0 && packet_of(packets->last)->size > 1 && sim_chance(sim, 500)) {
-        struct packet *last = packet_of(packets->last);
-        last->size = 1 + random_below(&sim->random, last->size);
-    }
-    discard(&lost);
 }
 
 static void wake_both(struct end *end)
