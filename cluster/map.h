@@ -19,6 +19,10 @@ struct map_node {
     uint64_t incarnation;       // changes at every start; 0 before the first
     bool up;
     bool voter;
+    bool abstains; // it once lost its stored state, so its vote can no longer be trusted
+    uint32_t core_count;
+    uint32_t lease_ms; // how long this incarnation's leases last
+    uint64_t state_id; // names its stored state, so that a wiped node is noticed; 0 at first
 };
 
 struct map_drive {
@@ -37,6 +41,7 @@ struct map_shard {
     // The journal lives only on these drives, which are in 2m+1 or more different domains.
     uint32_t journal_set[MAP_JOURNAL_SET_MAX];
     uint32_t journal_set_size;
+    uint32_t home; // the node that owns it whenever that node is up
 };
 
 struct map_filesystem {

@@ -1,0 +1,25 @@
+// Core 0's calls to the cluster service of other nodes. Requests and replies are one payload each.
+#pragma once
+
+#include "cluster/map_codec.h"
+#include "net/rpc.h"
+
+enum cluster_method {
+    CLUSTER_METHOD_RAFT = RPC_SERVICE_CLUSTER,
+    CLUSTER_METHOD_HEARTBEAT,
+    CLUSTER_METHOD_STATUS,
+};
+
+struct peers {
+    struct rpc *rpc;
+    uint64_t failure_timeout;
+    // By node id, and 0 for never.
+    uint64_t answered_at[MAP_NODES_MAX + 1];
+    uint64_t dropped_at[MAP_NODES_MAX + 1];
+};
+
+// Returns as rpc_call() does. The caller keeps `request`, and releases `reply` whatever the result.
+// A connection that stays silent for the failure time-out is dropped, since after a partition a
+// new one works sooner than TCP's next retransmission.
+int peers_call(struct peers *peers, uint32_t node, enum cluster_method method,
+               const struct payload *request, uint64_t timeout, struct slice *reply);

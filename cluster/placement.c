@@ -1,0 +1,134 @@
+#include "cluster/placement.h"
+
+#include "base/memory.h"
+
+struct load {
+    uint64_t shards;
+    uint64_t cores;
+    uint32_t *by_core;
+};
+
+struct plan {
+    struct cluster_map *map;
+    const struct placement_node *nodes;
+    struct load *loads;
+};
+
+static bool is_free(const struct plan *plan, const struct map_shard *shard)
+{
+    if (shard->owner == 0) {
+        return true;
+    }
+    const struct placement_node *owner = &plan->nodes[shard->owner - 1];
+    return owner->vacated || (shard->releasing && owner->released);
+}
+
+// The node that one more shard would leave with the fewest for each core, or 0.
+static uint32_t lightest_node(const struct plan *plan)
+{
+    uint32_t best = 0;
+    for (uint32_t id = 1; id <= plan->map->node_count; id++) {
+        const struct load *load = &plan->loads[id - 1];
+        const struct load *least = &plan->loads[best == 0 ? 0 : best - 1];
+        if (plan->nodes[id - 1].can_take &&
+            (best == 0 || (load->shards + 1) * least->cores < (least->shards + 1) * load->cores)) {
+            best = id;
+        }
+    }
+    return best;
+}
+
+static void assign(struct plan *plan, struct map_shard *shard, uint32_t node)
+{
+    // Ties go to the last core, since core 0 also runs the cluster's own work.
+    struct load *load = &plan->loads[node - 1];
+    uint32_t core = 0;
+    for (uint32_t i = 1; i < load->cores; i++) {
+        if (load->by_core[i] <= load->by_core[core]) {
+            core = i;
+        }
+    }
+    load->shards++;
+    load->by_core[core]++;
+    shard->owner = node;
+    shard->core = core;
+    shard->epoch++;
+    shard->releasing = false;
+}
+
+// Shards that can go home do so first, so that the others fill the gaps.
+static void assign_free_shards(struct plan *plan)
+{
+    struct cluster_map *map = plan->map;
+    for (struct map_shard *shard = map->shards; shard < map->shards + map->shard_count; shard++) {
+        if (is_free(plan, shard) && plan->nodes[shard->home - 1].can_take) {
+            assign(plan, shard, shard->home);
+        }
+    }
+    for (struct map_shard *shard = map->shards; shard < map->shards + map->shard_count; shard++) {
+        uint32_t node = is_free(plan, shard) ? lightest_node(plan) : 0;
+        if (node != 0) {
+            assign(plan, shard, node);
+        }
+    }
+}
+
+// Returns whether every shard has an owner that is up and keeps it.
+static bool recall_guests(struct plan *plan)
+{
+    struct cluster_map *map = plan->map;
+    bool settled = true;
+    for (struct map_shard *shard = map->shards; shard < map->shards + map->shard_count; shard++) {
+        bool owned = shard->owner != 0 && map->nodes[shard->owner - 1].up;
+        if (owned && shard->owner != shard->home && plan->nodes[shard->home - 1].can_take) {
+            shard->releasing = true;
+        }
+        settled &= owned && !shard->releasing;
+    }
+    return settled;
+}
+
+// Evens out the shards whose home is still away. Each move lessens the imbalance, so moves end.
+static void spread_guests(struct plan *plan)
+{
+    struct cluster_map *map = plan->map;
+    uint32_t target = lightest_node(plan);
+    for (uint32_t i = 0; i < map->shard_count && target != 0; i++) {
+        struct map_shard *shard = &map->shards[i];
+        struct load *from = &plan->loads[shard->owner - 1];
+        struct load *to = &plan->loads[target - 1];
+        if (shard->owner != shard->home &&
+            from->shards * to->cores > (to->shards + 1) * from->cores) {
+            shard->releasing = true;
+            from->shards--;
+            to->shards++;
+            target = lightest_node(plan);
+        }
+    }
+}
+
+void placement_plan(struct cluster_map *map, const struct placement_node *nodes)
+{
+    struct plan plan = {map, nodes, memory_zeroed(map->node_count, sizeof *plan.loads)};
+    for (uint32_t i = 0; i < map->node_count; i++) {
+        plan.loads[i].cores = map->nodes[i].core_count;
+        plan.loads[i].by_core = memory_zeroed(map->nodes[i].core_count, sizeof(uint32_t));
+    }
+    for (struct map_shard *shard = map->shards; shard < map->shards + map->shard_count; shard++) {
+        if (!is_free(&plan, shard)) {
+            struct load *load = &plan.loads[shard->owner - 1];
+            load->shards++;
+            load->by_core[shard->core % load->cores]++;
+        }
+    }
+
+    assign_free_shards(&plan);
+    if (recall_guests(&plan)) {
+        spread_guests(&plan);
+    }
+
+    for (uint32_t i = 0; i < map->node_count; i++) {
+        free(plan.loads[i].by_core);
+    }
+    free(plan.loads);
+}
