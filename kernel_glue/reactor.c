@@ -11,9 +11,11 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/sync.h"
 #include "kernel_glue/host.h"
 
 #define SUBMISSION_ENTRIES 1024
+#define KEPT_ENTRIES_MAX (SUBMISSION_ENTRIES * 3 / 4)
 #define COMPLETION_ENTRIES 8192
 #define POLLING_TIME (200 * MICROSECOND)
 #define THREAD_STACK_BYTES (2 * MIB) // musl's default is 128 KiB
@@ -31,6 +33,8 @@ struct reactor {
     struct core *core;
     struct reactor_hook *hooks;
     struct list quiet;
+    bool kept[SUBMISSION_ENTRIES]; // entries whose command the kernel may yet read
+    struct semaphore keepable;
     uint64_t poll_until;
     bool finished;
     int doorbell; // an eventfd, which is never read: each write is an edge for a multishot poll
@@ -72,12 +76,31 @@ static void check_enter(int result)
     }
 }
 
+static uint32_t index_of(const struct io_uring_sqe *sqe)
+{
+    return (sqe - current->ring.sq.sqes) >> current->options.big_entries;
+}
+
+static struct io_uring_sqe *next_entry(void)
+{
+    for (;;) {
+        struct io_uring_sqe *sqe = io_uring_get_sqe(&current->ring);
+        if (sqe == NULL) {
+            check_enter(io_uring_submit(&current->ring));
+        } else if (current->kept[index_of(sqe)]) {
+            // It goes round as a no-op, with its command's bytes untouched.
+            memset(sqe, 0, offsetof(struct io_uring_sqe, cmd));
+            sqe->opcode = IORING_OP_NOP;
+            sqe->flags = IOSQE_CQE_SKIP_SUCCESS;
+        } else {
+            return sqe;
+        }
+    }
+}
+
 struct io_uring_sqe *reactor_queue(struct reactor_request *request)
 {
-    struct io_uring_sqe *sqe;
-    while ((sqe = io_uring_get_sqe(&current->ring)) == NULL) {
-        check_enter(io_uring_submit(&current->ring));
-    }
+    struct io_uring_sqe *sqe = next_entry();
     memset(sqe, 0, sizeof *sqe);
     if (current->options.big_entries) {
         memset(sqe + 1, 0, sizeof *sqe);
@@ -109,6 +132,24 @@ struct io_uring_sqe *reactor_call_begin(struct reactor_call *call)
 {
     *call = (struct reactor_call){.request.complete = complete_call};
     return reactor_queue(&call->request);
+}
+
+static void complete_command(struct reactor_request *request, const struct io_uring_cqe *cqe)
+{
+    current->kept[CONTAINER_OF(request, struct reactor_call, request)->entry] = false;
+    semaphore_release(&current->keepable, 1);
+    complete_call(request, cqe);
+}
+
+struct io_uring_sqe *reactor_call_begin_command(struct reactor_call *call)
+{
+    semaphore_acquire(&current->keepable, 1);
+    struct io_uring_sqe *sqe = reactor_call_begin(call);
+    sqe->opcode = IORING_OP_URING_CMD;
+    call->request.complete = complete_command;
+    call->entry = index_of(sqe);
+    current->kept[call->entry] = true;
+    return sqe;
 }
 
 int reactor_call_wait(struct reactor_call *call, uint64_t deadline)
@@ -291,6 +332,7 @@ static int create(const struct reactor_options *options, uint32_t index, struct 
     }
     io_uring_register_ring_fd(&reactor->ring); // only saves a look-up in each call
     reactor->options = *options;
+    reactor->keepable.available = KEPT_ENTRIES_MAX;
     reactor->doorbell = doorbell;
     reactor->doorbell_poll.complete = doorbell_rang;
     reactor->core = core_create(&real_world, reactor, index);

@@ -72,6 +72,7 @@ void reactor_cancel(struct reactor_request *request);
 struct reactor_call {
     struct reactor_request request; // another fiber may pass it to reactor_cancel()
     struct fiber *waiter;
+    uint32_t entry; // a command's place in the ring
     bool done;
     int32_t result;
     uint32_t flags;
@@ -79,6 +80,12 @@ struct reactor_call {
 };
 
 struct io_uring_sqe *reactor_call_begin(struct reactor_call *call);
+
+// The only safe way to begin an IORING_OP_URING_CMD. When a device's queue is full or frozen, Linux
+// 6.12 puts the command off and later reads it from the ring again, so it would run whichever
+// command had taken its place. This keeps the entry until the call ends, and blocks the fiber while
+// most entries are kept.
+struct io_uring_sqe *reactor_call_begin_command(struct reactor_call *call);
 
 // Returns the completion's result. At the monotonic `deadline` it cancels the request, and goes on
 // waiting until the kernel lets go of it: -ETIMEDOUT if it was cancelled, else its own result.

@@ -40,10 +40,11 @@ static int judge_length(ssize_t done, size_t size, bool write)
 
 // ---- On storage, through io_uring
 
-static void prepare_command(struct transfer_device *device, const struct transfer_command *command,
-                            struct io_uring_sqe *sqe)
+static void begin_command(struct transfer_device *device, const struct transfer_command *command,
+                          struct reactor_call *call)
 {
     int file = file_device_of(&device->device)->file;
+    struct io_uring_sqe *sqe = reactor_call_begin(call);
     if (command->write) {
         io_uring_prep_writev(sqe, file, command->vectors, command->vector_count, command->offset);
     } else {
@@ -159,7 +160,7 @@ int file_device_open(const char *path, struct block_device **device, struct erro
     struct file_device *opened = MEMORY_NEW(struct file_device);
     opened->file = file;
     opened->transfer.command_bytes_max = COMMAND_BYTES_MAX;
-    opened->transfer.prepare = prepare_command;
+    opened->transfer.begin = begin_command;
     opened->transfer.conclude = conclude_command;
 
     int result = measure(opened, path, error);

@@ -27,10 +27,7 @@ struct signature {
     const char *what;
 };
 
-#define SIGNATURE(offset, magic, what)                                                             \
-    {                                                                                              \
-        offset, sizeof(magic) - 1, magic, what                                                     \
-    }
+#define SIGNATURE(offset, magic, what) {offset, sizeof(magic) - 1, magic, what}
 
 static const struct signature signatures[] = {
     SIGNATURE(0, "XFSB", "an XFS file system"),

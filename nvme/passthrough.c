@@ -44,8 +44,8 @@ static struct passthrough *passthrough_of(struct block_device *device)
 
 // ---- Commands
 
-static void prepare_command(struct transfer_device *device, const struct transfer_command *command,
-                            struct io_uring_sqe *sqe)
+static void begin_command(struct transfer_device *device, const struct transfer_command *command,
+                          struct reactor_call *call)
 {
     const struct passthrough *drive = passthrough_of(&device->device);
     ASSERT(reactor_has_big_entries());
@@ -63,7 +63,7 @@ static void prepare_command(struct transfer_device *device, const struct transfe
         .cdw11 = (uint32_t)(first_sector >> 32),
         .cdw12 = control << 16 | (sector_count - 1),
     };
-    sqe->opcode = IORING_OP_URING_CMD;
+    struct io_uring_sqe *sqe = reactor_call_begin_command(call);
     sqe->fd = drive->file;
     sqe->cmd_op = vectored ? NVME_URING_CMD_IO_VEC : NVME_URING_CMD_IO;
     // The command runs on into the second half of the big entry.
@@ -269,7 +269,7 @@ int passthrough_open(const char *path, struct block_device **device, struct erro
     }
     struct passthrough *drive = MEMORY_NEW(struct passthrough);
     drive->file = file;
-    drive->transfer.prepare = prepare_command;
+    drive->transfer.begin = begin_command;
     drive->transfer.conclude = conclude_command;
     struct block_device *opened = &drive->transfer.device;
     opened->operations = &transfer_operations;

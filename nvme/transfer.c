@@ -32,8 +32,7 @@ static bool is_aligned(const uint8_t *address)
 
 static void begin_command(struct batch *batch, size_t index)
 {
-    batch->device->prepare(batch->device, &batch->commands[index],
-                           reactor_call_begin(&batch->calls[index]));
+    batch->device->begin(batch->device, &batch->commands[index], &batch->calls[index]);
 }
 
 static int finish_command(struct batch *batch, size_t index)

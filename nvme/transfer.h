@@ -23,8 +23,9 @@ struct transfer_device {
     struct block_device device;
     size_t command_bytes_max; // a multiple of BLOCK_BYTES
 
-    void (*prepare)(struct transfer_device *device, const struct transfer_command *command,
-                    struct io_uring_sqe *sqe);
+    // Begins `call` with the command.
+    void (*begin)(struct transfer_device *device, const struct transfer_command *command,
+                  struct reactor_call *call);
     // Turns a completion's result into 0 or an errno. -EAGAIN repeats the command, a few times.
     int (*conclude)(struct transfer_device *device, const struct transfer_command *command,
                     int result);

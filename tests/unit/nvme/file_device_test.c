@@ -117,8 +117,8 @@ struct spy {
     const void *last_address;
 };
 
-static void spy_prepare(struct transfer_device *device, const struct transfer_command *command,
-                        struct io_uring_sqe *sqe)
+static void spy_begin(struct transfer_device *device, const struct transfer_command *command,
+                      struct reactor_call *call)
 {
     struct spy *spy = CONTAINER_OF(device, struct spy, transfer);
     CHECK(command->size > 0 && command->size <= device->command_bytes_max);
@@ -127,8 +127,8 @@ static void spy_prepare(struct transfer_device *device, const struct transfer_co
         CHECK_EQ(command->vectors[i].iov_len % BLOCK_BYTES, 0);
         spy->last_address = command->vectors[i].iov_base;
     }
-    io_uring_prep_rw(command->write ? IORING_OP_WRITEV : IORING_OP_READV, sqe, spy->file,
-                     command->vectors, command->vector_count, command->offset);
+    io_uring_prep_rw(command->write ? IORING_OP_WRITEV : IORING_OP_READV, reactor_call_begin(call),
+                     spy->file, command->vectors, command->vector_count, command->offset);
 }
 
 static int spy_conclude(struct transfer_device *device, const struct transfer_command *command,
@@ -149,7 +149,7 @@ DRIVE_TEST(transfers_split_at_the_limit_retry_and_copy_only_what_is_misaligned)
     struct spy spy = {
         .transfer = {.device = {.operations = &transfer_operations, .size_bytes = DRIVE_BYTES},
                      .command_bytes_max = 3 * BLOCK_BYTES,
-                     .prepare = spy_prepare,
+                     .begin = spy_begin,
                      .conclude = spy_conclude},
         .file = open(path, O_RDWR | O_CLOEXEC),
         .refusals_left = 2,
