@@ -113,7 +113,7 @@ static int load_credentials(struct tls_session *session, const struct tls_option
     return status == 0 ? 0 : tls_error(error, -EIO, "cannot set up TLS", status);
 }
 
-static int load_trust(struct tls_session *session, const struct tls_options *options,
+static int load_trust(struct tls_session *session, int side, const struct tls_options *options,
                       struct error *error)
 {
     mbedtls_ssl_config *config = &session->config;
@@ -126,9 +126,10 @@ static int load_trust(struct tls_session *session, const struct tls_options *opt
     }
     mbedtls_ssl_conf_ca_chain(config, &session->authority, NULL);
     mbedtls_ssl_conf_verify(config, tls_forgive_clock, NULL);
-    mbedtls_ssl_conf_authmode(config, options->trust == TLS_TRUST_OPTIONAL
-                                          ? MBEDTLS_SSL_VERIFY_OPTIONAL
-                                          : MBEDTLS_SSL_VERIFY_REQUIRED);
+    // A server refuses its client in identify_peer(). mbedTLS's own refusal would go out under the
+    // handshake's keys, which the client has dropped by then, and so look like corruption.
+    mbedtls_ssl_conf_authmode(config, side == MBEDTLS_SSL_IS_SERVER ? MBEDTLS_SSL_VERIFY_OPTIONAL
+                                                                    : MBEDTLS_SSL_VERIFY_REQUIRED);
     return 0;
 }
 
@@ -155,7 +156,7 @@ static int configure(struct tls_session *session, int side, const struct tls_opt
     mbedtls_ssl_conf_ciphersuites(config, cipher_suites);
     mbedtls_ssl_conf_sig_algs(config, signature_schemes);
 
-    status = load_trust(session, options, error);
+    status = load_trust(session, side, options, error);
     if (status == 0 && (side == MBEDTLS_SSL_IS_SERVER || options->certificate.size > 0)) {
         status = load_credentials(session, options, error);
     }
@@ -197,9 +198,6 @@ static int explain_failure(struct tls_session *session, int cause, struct error 
     if (cause == MBEDTLS_ERR_X509_CERT_VERIFY_FAILED) {
         return tls_verification_error(error, mbedtls_ssl_get_verify_result(&session->ssl));
     }
-    if (cause == MBEDTLS_ERR_SSL_NO_CLIENT_CERTIFICATE) {
-        return error_set(error, -EKEYREJECTED, "the client showed no certificate");
-    }
     if (tls_session_errno(session, cause) == -EKEYREJECTED) {
         return error_set(error, -EKEYREJECTED, "the peer refused our certificate");
     }
@@ -227,24 +225,36 @@ static int exchange_flights(struct tls_session *session, uint64_t deadline, stru
     }
 }
 
+static int refuse(struct tls_session *session, unsigned char alert)
+{
+    mbedtls_ssl_send_alert_message(&session->ssl, MBEDTLS_SSL_ALERT_LEVEL_FATAL, alert);
+    tls_session_flush(session);
+    return -EKEYREJECTED;
+}
+
 static int identify_peer(struct tls_session *session, enum tls_trust trust, struct error *error)
 {
     const mbedtls_x509_crt *certificate = mbedtls_ssl_get_peer_cert(&session->ssl);
-    if (certificate == NULL) {
-        return trust == TLS_TRUST_AUTHORITY
-                   ? error_set(error, -EKEYREJECTED, "the peer showed no certificate")
-                   : 0;
+    if (certificate == NULL && trust == TLS_TRUST_AUTHORITY) {
+        error_set(error, -EKEYREJECTED, "the peer showed no certificate");
+        return refuse(session, MBEDTLS_SSL_ALERT_MSG_CERT_REQUIRED);
     }
-    // Where a certificate is optional, mbedTLS lets a bad one pass.
+    if (certificate == NULL) {
+        return 0;
+    }
+
     uint32_t flags = mbedtls_ssl_get_verify_result(&session->ssl);
     if (trust != TLS_TRUST_ANYONE && flags != 0) {
-        mbedtls_ssl_send_alert_message(&session->ssl, MBEDTLS_SSL_ALERT_LEVEL_FATAL,
-                                       MBEDTLS_SSL_ALERT_MSG_BAD_CERT);
-        tls_session_flush(session);
-        return tls_verification_error(error, flags);
+        tls_verification_error(error, flags);
+        return refuse(session, flags == MBEDTLS_X509_BADCERT_EXPIRED
+                                   ? MBEDTLS_SSL_ALERT_MSG_CERT_EXPIRED
+                                   : MBEDTLS_SSL_ALERT_MSG_BAD_CERT);
     }
-    session->has_peer = tls_subject_read(certificate, &session->peer, error) == 0;
-    return session->has_peer ? 0 : -EKEYREJECTED;
+    if (tls_subject_read(certificate, &session->peer, error) != 0) {
+        return refuse(session, MBEDTLS_SSL_ALERT_MSG_UNSUPPORTED_CERT);
+    }
+    session->has_peer = true;
+    return 0;
 }
 
 int tls_session_handshake(struct tls_session *session, int side, const struct tls_options *options,
