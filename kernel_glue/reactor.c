@@ -81,20 +81,23 @@ static uint32_t index_of(const struct io_uring_sqe *sqe)
     return (sqe - current->ring.sq.sqes) >> current->options.big_entries;
 }
 
+// Not io_uring_get_sqe(), which would clear the start of a kept entry's command.
 static struct io_uring_sqe *next_entry(void)
 {
+    struct io_uring *ring = &current->ring;
     for (;;) {
-        struct io_uring_sqe *sqe = io_uring_get_sqe(&current->ring);
-        if (sqe == NULL) {
-            check_enter(io_uring_submit(&current->ring));
-        } else if (current->kept[index_of(sqe)]) {
-            // It goes round as a no-op, with its command's bytes untouched.
-            memset(sqe, 0, offsetof(struct io_uring_sqe, cmd));
-            sqe->opcode = IORING_OP_NOP;
-            sqe->flags = IOSQE_CQE_SKIP_SUCCESS;
-        } else {
+        while (io_uring_sq_space_left(ring) == 0) {
+            check_enter(io_uring_submit(ring));
+        }
+        uint32_t index = ring->sq.sqe_tail++ & ring->sq.ring_mask;
+        struct io_uring_sqe *sqe = &ring->sq.sqes[index << current->options.big_entries];
+        if (!current->kept[index]) {
             return sqe;
         }
+        // It goes round as a no-op, with its command's bytes untouched.
+        memset(sqe, 0, offsetof(struct io_uring_sqe, cmd));
+        sqe->opcode = IORING_OP_NOP;
+        sqe->flags = IOSQE_CQE_SKIP_SUCCESS;
     }
 }
 

@@ -8,11 +8,12 @@
 #include "tests/support/test.h"
 
 #define COMMANDS 3000
-#define MARK_OFFSET 100 // in the second half of a big entry
+#define COMMAND_OFFSET offsetof(struct io_uring_sqe, cmd)
+#define COMMAND_BYTES (2 * sizeof(struct io_uring_sqe) - COMMAND_OFFSET)
 
 struct command {
     int pipe;
-    uint32_t mark;
+    uint8_t bytes[COMMAND_BYTES];
     const uint8_t *entry;
 };
 
@@ -23,7 +24,9 @@ static void run_command(void *argument)
     char byte;
     struct io_uring_sqe *sqe = reactor_call_begin_command(&call);
     io_uring_prep_read(sqe, command->pipe, &byte, 1, 0);
-    memcpy((uint8_t *)sqe + MARK_OFFSET, &command->mark, sizeof command->mark);
+    memcpy((uint8_t *)sqe + COMMAND_OFFSET, command->bytes, COMMAND_BYTES);
+    sqe->__pad2[0] = 0; // a read takes this word as flags
+    memcpy(command->bytes, (uint8_t *)sqe + COMMAND_OFFSET, COMMAND_BYTES);
     command->entry = (const uint8_t *)sqe;
     CHECK_EQ(reactor_call_wait(&call, NEVER), 1);
 }
@@ -35,7 +38,8 @@ static void lap_the_ring(void *unused)
     static struct command commands[COMMANDS];
     struct fiber_group group = {0};
     for (uint32_t i = 0; i < COMMANDS; i++) {
-        commands[i] = (struct command){.pipe = ends[0], .mark = i + 1};
+        commands[i].pipe = ends[0];
+        memset(commands[i].bytes, (int)(1 + i % 255), COMMAND_BYTES);
         fiber_group_spawn(&group, run_command, &commands[i]);
     }
     for (size_t i = 0; i < 5000; i++) {
@@ -46,7 +50,7 @@ static void lap_the_ring(void *unused)
 
     size_t begun = 0;
     for (; begun < COMMANDS && commands[begun].entry != NULL; begun++) {
-        CHECK_BYTES(commands[begun].entry + MARK_OFFSET, &commands[begun].mark, sizeof(uint32_t));
+        CHECK_BYTES(commands[begun].entry + COMMAND_OFFSET, commands[begun].bytes, COMMAND_BYTES);
     }
     CHECK(begun > 0 && begun < COMMANDS);
 
