@@ -192,6 +192,14 @@ static bool discard_input(const struct socket_stream *stream)
     return size >= 0 || errno == EAGAIN;
 }
 
+// Unread input would turn the goodbye into a reset, which the peer takes for a failure.
+static void finish(struct socket_stream *stream)
+{
+    shutdown(stream->socket, SHUT_WR);
+    discard_input(stream);
+    destroy_stream(stream);
+}
+
 // The kernel answers input on a closed socket with a reset, and drops what it has not delivered. So
 // the socket stays open, and input is discarded, until the peer has acknowledged everything.
 static void linger(void *argument)
@@ -212,14 +220,14 @@ static void linger(void *argument)
         waitlist_wait_until(&stream->progress, clock_now() + pause);
         pause = min_u64(2 * pause, LINGER_PAUSE_MAX);
     }
-    destroy_stream(stream);
+    finish(stream);
 }
 
 static void close_stream(struct stream *base)
 {
     struct socket_stream *stream = stream_of(base);
     if (is_delivered(stream)) {
-        destroy_stream(stream);
+        finish(stream);
     } else {
         fiber_spawn(linger, stream);
     }

@@ -10,6 +10,7 @@
 
 #define BUFFER_GROUP 0x4c57 // any number that no other driver on the ring uses
 #define RING_BUFFERS 64
+#define FRAME_BYTES_MIN 42 // a whole ARP packet, whose length lwIP does not check
 #define LOANS_MAX 256
 #define COPIED_BYTES_MAX (2 * KIB)
 
@@ -105,7 +106,7 @@ static void received(struct reactor_request *request, const struct io_uring_cqe 
         uint16_t slot = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
         int size = cqe->res - (int)sizeof(struct virtio_net_hdr);
         // A frame that filled the buffer may have been cut.
-        if (size > 0 && size <= UINT16_MAX) {
+        if (size >= FRAME_BYTES_MIN && size <= UINT16_MAX) {
             deliver(reception->receiver, slot, (uint16_t)size);
         }
         offer(reception->receiver, slot);
