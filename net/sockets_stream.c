@@ -3,6 +3,7 @@
 #include "net/sockets_stream.h"
 
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -173,23 +174,26 @@ static void destroy_stream(struct socket_stream *stream)
     free(stream);
 }
 
-static bool is_delivered(const struct socket_stream *stream)
+// Whether the peer has acknowledged everything, or never will.
+static bool is_settled(const struct socket_stream *stream)
 {
+    if (stream->is_sending || stream->send_failure != 0) {
+        return !stream->is_sending;
+    }
     int unacknowledged = 0;
-    return !stream->is_sending &&
-           (stream->send_failure != 0 || ioctl(stream->socket, SIOCOUTQ, &unacknowledged) != 0 ||
-            unacknowledged == 0);
+    struct tcp_info info = {0};
+    ioctl(stream->socket, SIOCOUTQ, &unacknowledged);
+    getsockopt(stream->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return unacknowledged == 0 || info.tcpi_state == TCP_CLOSE;
 }
 
-// Returns false if the connection is broken.
-static bool discard_input(const struct socket_stream *stream)
+static void discard_input(const struct socket_stream *stream)
 {
     uint8_t ignored[16 * KIB];
     ssize_t size = sizeof ignored;
     for (size_t total = 0; size == sizeof ignored && total < DISCARD_BYTES_MAX; total += size) {
         size = recv(stream->socket, ignored, sizeof ignored, MSG_DONTWAIT | MSG_TRUNC);
     }
-    return size >= 0 || errno == EAGAIN;
 }
 
 // Unread input would turn the goodbye into a reset, which the peer takes for a failure.
@@ -208,13 +212,13 @@ static void linger(void *argument)
     uint64_t deadline = clock_now() + NET_LINGER_TIME;
     uint64_t pause = MILLISECOND;
     bool is_ended = false;
-    while (!is_delivered(stream)) {
+    while (!is_settled(stream)) {
         if (!stream->is_sending && !is_ended) {
             is_ended = true;
             shutdown(stream->socket, SHUT_WR);
         }
-        bool is_reset = !discard_input(stream);
-        if (is_reset || clock_now() > deadline) {
+        discard_input(stream);
+        if (clock_now() > deadline) {
             shut_down_stream(&stream->stream);
         }
         waitlist_wait_until(&stream->progress, clock_now() + pause);
@@ -226,7 +230,7 @@ static void linger(void *argument)
 static void close_stream(struct stream *base)
 {
     struct socket_stream *stream = stream_of(base);
-    if (is_delivered(stream)) {
+    if (is_settled(stream)) {
         finish(stream);
     } else {
         fiber_spawn(linger, stream);

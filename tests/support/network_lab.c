@@ -88,6 +88,7 @@ static int open_relay_end(const char *name, const char *port_name, const char *b
 {
     REQUIRE(netlink_add_veth(name, port_name, bridge, PLAIN_MTU, &error));
     int end = socket(AF_PACKET, SOCK_RAW, 0);
+    CHECK(end >= 0);
     struct sockaddr_ll address = {
         .sll_family = AF_PACKET,
         .sll_protocol = htons(ETH_P_ALL),
@@ -114,6 +115,7 @@ uint64_t lab_lost_frames(void)
 static uint16_t free_loopback_port(void)
 {
     int probe = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(probe >= 0);
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     CHECK_EQ(bind(probe, (struct sockaddr *)&address, sizeof address), 0);
     CHECK_EQ(getsockname(probe, (struct sockaddr *)&address, &(socklen_t){sizeof address}), 0);

@@ -40,6 +40,7 @@ static void run_out_of_files(void *unused)
     struct network *network = sockets_network_create(NULL);
     CHECK_EQ(network_listen(network, lab_server_address(), count_connection, NULL), 0);
     int caller = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(caller >= 0);
     struct sockaddr_in address = address_for_kernel(lab_server_address());
     CHECK_EQ(connect(caller, (struct sockaddr *)&address, sizeof address), 0);
 

@@ -46,6 +46,7 @@ static void set_up(void)
 static void check_greeting(struct net_address from)
 {
     int caller = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(caller >= 0);
     struct sockaddr_in local = address_for_kernel(from);
     struct sockaddr_in remote = address_for_kernel(lab_server_address());
     CHECK_EQ(setsockopt(caller, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
@@ -60,6 +61,7 @@ TEST(a_ping_is_answered)
 {
     set_up();
     int pinger = socket(AF_INET, SOCK_RAW, IPPROTO_ICMP);
+    CHECK(pinger >= 0);
     struct sockaddr_in remote = address_for_kernel(lab_server_address());
     struct icmphdr request = {.type = ICMP_ECHO, .checksum = htons(0xffff - (ICMP_ECHO << 8))};
     CHECK_EQ(sendto(pinger, &request, sizeof request, 0, (struct sockaddr *)&remote, sizeof remote),
@@ -108,6 +110,7 @@ TEST(frames_that_are_cut_short_are_ignored)
     CHECK_EQ(netlink_find_link("server-port", &port, &error), 0);
     struct sockaddr_ll to = {.sll_family = AF_PACKET, .sll_ifindex = (int)port.index};
     int sender = socket(AF_PACKET, SOCK_RAW, 0);
+    CHECK(sender >= 0);
     for (size_t size = 14; size <= sizeof arp; size++) {
         CHECK_EQ(sendto(sender, arp, size, 0, (struct sockaddr *)&to, sizeof to), size);
     }
