@@ -122,9 +122,9 @@ static int resolve(struct onc_call *call, const char *path, struct nfs_handle *h
     }
     const struct nfs_export *export = nfs_export_named(&gateway->exports, name);
     if (export == NULL) {
-        // A stranger does not learn which names exist.
-        bool known = nfs_exports_list(&gateway->exports, call->remote.ip);
-        return refuse(call, known ? -ENOENT : -EACCES, name, "no export has that name");
+        // Strangers do not learn which names exist. And after falling back from version 4,
+        // mount.nfs would report any other error as "Protocol not supported".
+        return refuse(call, -EACCES, name, "no export has that name");
     }
     const char *refusal = nfs_export_refusal(export, call->remote);
     if (refusal != NULL) {
