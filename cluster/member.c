@@ -216,7 +216,6 @@ int member_open(const struct member_options *options, struct member **opened, st
     member->incarnation = stored.incarnation;
     member->periods = periods_of(options->failure_timeout != 0 ? options->failure_timeout
                                                                : MEMBER_DEFAULT_FAILURE_TIMEOUT);
-    member->peers.failure_timeout = member->periods.failure;
     set_current_map(member, stored.map);
 
     member->drive_count = options->drive_count;

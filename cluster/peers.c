@@ -6,7 +6,6 @@ int peers_call(struct peers *peers, uint32_t node, enum cluster_method method,
                const struct payload *request, uint64_t timeout, struct slice *reply)
 {
     ASSERT(node >= 1 && node <= MAP_NODES_MAX);
-    uint64_t began = clock_now();
     struct rpc_call call = {.node = node, .method = method, .timeout = timeout, .payload = request};
     int status = rpc_call(peers->rpc, &call);
     *reply = (struct slice){0};
@@ -17,10 +16,6 @@ int peers_call(struct peers *peers, uint32_t node, enum cluster_method method,
 
     if (!rpc_is_transport_error(status)) {
         peers->answered_at[node] = clock_now();
-    } else if (status == -ETIMEDOUT && timeout >= peers->failure_timeout &&
-               max_u64(peers->answered_at[node], peers->dropped_at[node]) <= began) {
-        peers->dropped_at[node] = clock_now();
-        rpc_disconnect(peers->rpc, node);
     }
     return status;
 }

@@ -12,14 +12,9 @@ enum cluster_method {
 
 struct peers {
     struct rpc *rpc;
-    uint64_t failure_timeout;
-    // By node id, and 0 for never.
-    uint64_t answered_at[MAP_NODES_MAX + 1];
-    uint64_t dropped_at[MAP_NODES_MAX + 1];
+    uint64_t answered_at[MAP_NODES_MAX + 1]; // by node id; 0 for never
 };
 
 // Returns as rpc_call() does. The caller keeps `request`, and releases `reply` whatever the result.
-// A connection that stays silent for the failure time-out is dropped, since after a partition a
-// new one works sooner than TCP's next retransmission.
 int peers_call(struct peers *peers, uint32_t node, enum cluster_method method,
                const struct payload *request, uint64_t timeout, struct slice *reply);

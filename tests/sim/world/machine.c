@@ -272,6 +272,12 @@ bool sim_machine_is_up(const struct sim_machine *machine)
     return machine->state == MACHINE_RUNNING || machine->state == MACHINE_PAUSED;
 }
 
+void sim_machine_set_clock_drift(struct sim_machine *machine, int32_t parts_per_million)
+{
+    ASSERT(!sim_machine_is_up(machine));
+    machine->clock_drift = (int64_t)parts_per_million * (1 << DRIFT_BITS) / 1000000;
+}
+
 void sim_machine_step_wall_clock(struct sim_machine *machine, int64_t step)
 {
     machine->wall_offset += step;

@@ -132,6 +132,9 @@ void sim_machine_resume(struct sim_machine *machine);
 bool sim_machine_is_up(const struct sim_machine *machine);
 void sim_machine_step_wall_clock(struct sim_machine *machine, int64_t step);
 
+// Makes the clocks of a machine that is down run fast, or slow if negative.
+void sim_machine_set_clock_drift(struct sim_machine *machine, int32_t parts_per_million);
+
 // These two hold until the machine next goes down.
 struct core *sim_machine_core(struct sim_machine *machine, uint32_t core);
 struct network *sim_machine_network(struct sim_machine *machine, uint32_t core);
