@@ -2,10 +2,15 @@
 
 #include "base/memory.h"
 
+struct core_load {
+    uint32_t shards;
+    uint32_t at_home;
+};
+
 struct load {
     uint64_t shards;
     uint64_t cores;
-    uint32_t *by_core;
+    struct core_load *by_core;
 };
 
 struct plan {
@@ -38,22 +43,38 @@ static uint32_t lightest_node(const struct plan *plan)
     return best;
 }
 
+static void count_shard(struct plan *plan, const struct map_shard *shard)
+{
+    struct load *load = &plan->loads[shard->owner - 1];
+    struct core_load *core = &load->by_core[shard->core % load->cores];
+    load->shards++;
+    core->shards++;
+    core->at_home += shard->owner == shard->home;
+}
+
+// Guests will leave, so a shard that comes home first of all avoids the others that are at home.
+static bool is_busier(struct core_load core, struct core_load other, bool coming_home)
+{
+    if (coming_home && core.at_home != other.at_home) {
+        return core.at_home > other.at_home;
+    }
+    return core.shards > other.shards;
+}
+
+// Ties go to the last core, since core 0 also runs the cluster's own work.
 static void assign(struct plan *plan, struct map_shard *shard, uint32_t node)
 {
-    // Ties go to the last core, since core 0 also runs the cluster's own work.
-    struct load *load = &plan->loads[node - 1];
-    uint32_t core = 0;
+    const struct load *load = &plan->loads[node - 1];
+    shard->owner = node;
+    shard->core = 0;
     for (uint32_t i = 1; i < load->cores; i++) {
-        if (load->by_core[i] <= load->by_core[core]) {
-            core = i;
+        if (!is_busier(load->by_core[i], load->by_core[shard->core], node == shard->home)) {
+            shard->core = i;
         }
     }
-    load->shards++;
-    load->by_core[core]++;
-    shard->owner = node;
-    shard->core = core;
     shard->epoch++;
     shard->releasing = false;
+    count_shard(plan, shard);
 }
 
 // Shards that can go home do so first, so that the others fill the gaps.
@@ -112,13 +133,11 @@ void placement_plan(struct cluster_map *map, const struct placement_node *nodes)
     struct plan plan = {map, nodes, memory_zeroed(map->node_count, sizeof *plan.loads)};
     for (uint32_t i = 0; i < map->node_count; i++) {
         plan.loads[i].cores = map->nodes[i].core_count;
-        plan.loads[i].by_core = memory_zeroed(map->nodes[i].core_count, sizeof(uint32_t));
+        plan.loads[i].by_core = memory_zeroed(map->nodes[i].core_count, sizeof(struct core_load));
     }
     for (struct map_shard *shard = map->shards; shard < map->shards + map->shard_count; shard++) {
         if (!is_free(&plan, shard)) {
-            struct load *load = &plan.loads[shard->owner - 1];
-            load->shards++;
-            load->by_core[shard->core % load->cores]++;
+            count_shard(&plan, shard);
         }
     }
 

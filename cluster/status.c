@@ -315,6 +315,12 @@ static void inquire(void *argument)
         add_up(status);
         conclude_without_leader(member, status);
     }
+    int hung_core = views_hung_core(member);
+    if (hung_core >= 0) {
+        status->health = max_u64(status->health, CLUSTER_DEGRADED);
+        begin_clause(status);
+        say(status, "core %d of this node, which hangs", hung_core);
+    }
     log_make_printable(status->waiting_for);
     free(findings.heard);
 }

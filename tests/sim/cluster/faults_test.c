@@ -17,6 +17,7 @@ enum fault {
     FAULT_POWER_CUT_IN_A_WRITE,
     FAULT_POWER_CUT_OF_ALL,
     FAULT_PAUSE,
+    FAULT_STALLED_CORE,
     FAULT_PARTITION,
     FAULT_DEAF,
     FAULT_MUTE,
@@ -97,6 +98,9 @@ static void strike(struct fleet *fleet)
     case FAULT_PAUSE:
         sim_machine_pause(node->machine);
         break;
+    case FAULT_STALLED_CORE:
+        sim_machine_stall_core(node->machine, draw(fleet, fleet->shape.core_count), true);
+        break;
     case FAULT_PARTITION:
         split(fleet);
         break;
@@ -119,6 +123,9 @@ static void mend(struct fleet_node *node)
     set_drive_faults(node, (struct sim_drive_faults){0});
     sim_machine_cut_power_at_write(node->machine, 0);
     sim_machine_resume(node->machine);
+    for (uint32_t core = 0; core < node->fleet->shape.core_count; core++) {
+        sim_machine_stall_core(node->machine, core, false);
+    }
     fleet_start(node->fleet, node->id);
 }
 

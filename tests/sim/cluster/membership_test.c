@@ -86,8 +86,7 @@ static void failover(struct sim *sim, void *of_leader)
         uint32_t victim = of_leader != NULL ? leader_of(fleet) : follower_of(fleet);
         fiber_sleep(random_below(sim_random(sim), SECOND));
         faults[i](machine(fleet, victim));
-        check_within("a failover", fleet_wait_until_held(fleet, victim),
-                     of_leader != NULL ? 2200 : 1650);
+        check_within("a failover", fleet_wait_until_held(fleet, victim), 1650);
         check_even_spread(fleet);
 
         uint64_t began = clock_now();
@@ -143,6 +142,47 @@ static void busy_nodes(struct sim *sim, void *argument)
 TEST(a_node_that_is_busy_for_200_ms_costs_no_lease_and_no_election)
 {
     sim_run_seeds(SEEDS, busy_nodes, NULL);
+}
+
+static void stall_other_cores(struct fleet *fleet, bool stalled)
+{
+    for (uint32_t id = 1; id < NON_VOTER; id++) {
+        sim_machine_stall_core(machine(fleet, id), 1, stalled);
+    }
+}
+
+static void slow_release(struct sim *sim, void *argument)
+{
+    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    sim_machine_crash(machine(fleet, NON_VOTER));
+    fleet_wait_until_held(fleet, NON_VOTER);
+    CHECK_EQ(fleet_map(fleet)->shards[NON_VOTER - 1].core, 1);
+
+    stall_other_cores(fleet, true);
+    fleet_start(fleet, NON_VOTER);
+    fiber_sleep(300 * MILLISECOND);
+    CHECK_EQ(fleet_shards_held(fleet, NON_VOTER, 0) + fleet_shards_held(fleet, NON_VOTER, 1), 0);
+    stall_other_cores(fleet, false);
+    fleet_wait_until_settled(fleet);
+}
+
+TEST(a_hand_back_waits_for_the_core_that_holds_the_shard)
+{
+    sim_run_seeds(SEEDS, slow_release, NULL);
+}
+
+static void hung_core(struct sim *sim, void *argument)
+{
+    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    sim_machine_stall_core(machine(fleet, NON_VOTER), 1, true);
+    fleet_wait_until_held(fleet, NON_VOTER);
+    sim_machine_stall_core(machine(fleet, NON_VOTER), 1, false);
+    fleet_wait_until_settled(fleet);
+}
+
+TEST(the_shards_of_a_node_with_a_hung_core_move)
+{
+    sim_run_seeds(SEEDS, hung_core, NULL);
 }
 
 static void all_stand_still(struct sim *sim, void *argument)

@@ -24,6 +24,7 @@ struct sim_core {
     struct sim_machine *machine;
     struct core *core; // NULL while the machine is down
     struct sim_event turn;
+    bool is_stalled;
     struct network network;
     struct list listeners;
     struct list sockets;

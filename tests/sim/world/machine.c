@@ -47,7 +47,7 @@ static void schedule_turn(struct sim_core *core, uint64_t wait)
     struct sim *sim = core->machine->sim;
     if (core->machine == sim->driver) {
         sim_after(sim, &core->turn, wait);
-    } else if (core->machine->state == MACHINE_RUNNING) {
+    } else if (core->machine->state == MACHINE_RUNNING && !core->is_stalled) {
         sim_after(sim, &core->turn, wait + sim_draw_delay(sim, &sim->conditions.core));
     }
 }
@@ -222,6 +222,9 @@ void sim_machine_start(struct sim_machine *machine)
     struct sim *sim = machine->sim;
     uint64_t reading = SECOND + random_below(&sim->random, sim_chance(sim, 500) ? 1 : ORIGIN_MAX);
     machine->clock_origin += reading - monotonic_ns(&machine->cores[0]);
+    for (uint32_t i = 0; i < machine->core_count; i++) {
+        machine->cores[i].is_stalled = false;
+    }
     machine_boot(machine);
     streams_retry(sim);
 }
@@ -265,6 +268,14 @@ void sim_machine_resume(struct sim_machine *machine)
             schedule_turn(&machine->cores[i], 0);
         }
     }
+}
+
+void sim_machine_stall_core(struct sim_machine *machine, uint32_t core, bool stalled)
+{
+    assert_on_driver(machine);
+    machine->cores[core].is_stalled = stalled;
+    sim_event_cancel(&machine->sim->queue, &machine->cores[core].turn);
+    schedule_turn(&machine->cores[core], 0);
 }
 
 bool sim_machine_is_up(const struct sim_machine *machine)

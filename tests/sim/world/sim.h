@@ -128,6 +128,9 @@ void sim_machine_cut_power_at_write(struct sim_machine *machine, uint64_t count)
 void sim_machine_pause(struct sim_machine *machine);
 void sim_machine_resume(struct sim_machine *machine);
 
+// Keeps one core from running, as a long computation does. A start of the machine ends it.
+void sim_machine_stall_core(struct sim_machine *machine, uint32_t core, bool stalled);
+
 // A paused machine is up.
 bool sim_machine_is_up(const struct sim_machine *machine);
 void sim_machine_step_wall_clock(struct sim_machine *machine, int64_t step);
