@@ -290,6 +290,13 @@ int config_parse_name(const char *text, char name[CONFIG_NAME_BYTES], struct err
     return 0;
 }
 
+void config_fold_name(char *name)
+{
+    for (; *name != '\0'; name++) {
+        *name = (char)tolower((unsigned char)*name);
+    }
+}
+
 struct config_text config_size_text(uint64_t bytes)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

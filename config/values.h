@@ -31,6 +31,9 @@ int config_parse_subnet(const char *text, struct config_subnet *subnet, struct e
 // Letters, digits, '-', '_' and '.', beginning with a letter or digit. Letter case is kept.
 int config_parse_name(const char *text, char name[CONFIG_NAME_BYTES], struct error *error);
 
+// Makes letters lower case.
+void config_fold_name(char *name);
+
 // Returned by value, so that `config_size_text(bytes).text` can be an argument.
 struct config_text {
     char text[32];
