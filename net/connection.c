@@ -226,6 +226,7 @@ static int read_large(struct connection *connection, size_t size, uint64_t deadl
         return -ECONNRESET;
     }
     *slice = slice_allocate(size);
+    ASSERT(slice->data != NULL);
     size_t done = min_u64(size, buffered_bytes(connection));
     if (done > 0) {
         memcpy(slice->data, connection->input.data + connection->start, done);

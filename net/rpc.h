@@ -80,7 +80,8 @@ struct rpc_call {
     // Messages carry a CRC. Set this to leave out a payload that has checksums of its own.
     bool payload_is_checked;
 
-    // Valid from rpc_call() until rpc_call_release().
+    // Valid from rpc_call() until rpc_call_release(). Small ones are part of a larger buffer, so
+    // copy what is kept for long.
     struct wire_reader results;
     struct payload reply_payload;
     struct slice results_storage;

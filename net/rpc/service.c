@@ -15,6 +15,7 @@ struct job {
     struct rpc *rpc;
     struct rpc_request request;
     struct slice arguments;
+    struct slice results;
     uint16_t method;
     size_t cost_bytes;
 
@@ -59,11 +60,8 @@ static void send_reply(struct job *job, int status)
         };
         rpc_message_send(job->connection, &header, &request->results, &request->reply_payload);
     } else if (job->local != NULL) {
-        struct slice results = {0};
-        if (request->results.size > 0) {
-            results = slice_copy(request->results.start, request->results.size);
-        }
-        rpc_waiter_finish(job->local, status, &results, &request->reply_payload);
+        job->results.size = request->results.size;
+        rpc_waiter_finish(job->local, status, &job->results, &request->reply_payload);
     }
 }
 
@@ -74,6 +72,7 @@ static void job_finish(struct job *job, int status)
         connection_release(job->connection);
     }
     slice_release(&job->arguments);
+    slice_release(&job->results);
     payload_release(&job->request.payload);
     payload_release(&job->request.reply_payload);
 
@@ -150,22 +149,46 @@ static void run(void *argument)
     struct rpc_budget *budget = budget_of(job);
 
     // The pool hands back the buffer that was used last, and only its first bytes are ever touched.
-    struct slice results = slice_allocate(RPC_ARGUMENTS_MAX);
-    job->request.results = wire_writer(results.data, results.size);
+    job->results = slice_allocate(RPC_ARGUMENTS_MAX);
+    job->request.results = wire_writer(job->results.data, job->results.size);
     int status = can_be_answered(job) ? call_handler(job) : -EBUSY;
 
     budget->running--;
     budget->running_bytes -= job->cost_bytes;
     job_finish(job, status);
-    slice_release(&results);
     start_waiting(budget);
 }
 
-static void admit(struct job *job)
+static void copy_if_small(struct slice *slice)
+{
+    if (slice->size > 0 && slice->size < CONNECTION_LARGE_BYTES) {
+        struct slice copy = slice_copy(slice->data, slice->size);
+        slice_release(slice);
+        *slice = copy;
+    }
+}
+
+// A small slice holds the whole buffer that it is part of, which the budget does not count.
+static void enqueue(struct rpc_budget *budget, struct job *job)
+{
+    struct rpc_request *request = &job->request;
+    copy_if_small(&job->arguments);
+    request->arguments = wire_reader(job->arguments.data, job->arguments.size);
+    if (job->connection != NULL && request->payload.size > 0) {
+        struct slice payload = payload_flatten(&request->payload, 0, request->payload.size);
+        payload_release(&request->payload);
+        copy_if_small(&payload);
+        payload_append(&request->payload, payload);
+    }
+    list_append(&budget->waiting, &job->link);
+    budget->waiting_bytes += job->cost_bytes;
+}
+
+// Returns 0 if the job will run, or else the status that the caller must finish it with.
+static int admit(struct job *job)
 {
     if (job->method >= RPC_METHOD_LIMIT || job->rpc->methods[job->method].handler == NULL) {
-        job_finish(job, -ENOSYS);
-        return;
+        return -ENOSYS;
     }
 
     struct rpc_budget *budget = budget_of(job);
@@ -174,11 +197,11 @@ static void admit(struct job *job)
         start(budget, job);
     } else if (budget->waiting.count < RPC_WAITING_MAX &&
                budget->waiting_bytes + job->cost_bytes <= RPC_WAITING_BYTES_MAX) {
-        list_append(&budget->waiting, &job->link);
-        budget->waiting_bytes += job->cost_bytes;
+        enqueue(budget, job);
     } else {
-        job_finish(job, -EBUSY);
+        return -EBUSY;
     }
+    return 0;
 }
 
 void rpc_serve_remote(struct rpc *rpc, struct connection *connection, uint32_t peer,
@@ -189,23 +212,33 @@ void rpc_serve_remote(struct rpc *rpc, struct connection *connection, uint32_t p
     job->id = message->header.id;
     job->connection = connection;
     connection_retain(connection);
-    admit(job);
+    int status = admit(job);
+    if (status != 0) {
+        job_finish(job, status);
+    }
 }
 
 int rpc_call_local(struct rpc *rpc, struct rpc_call *call, uint64_t deadline)
 {
     struct slice arguments = {0};
     if (call->arguments != NULL && call->arguments->size > 0) {
-        arguments = slice_copy(call->arguments->start, call->arguments->size);
+        // Only buffers of a block or more are pooled.
+        arguments = slice_allocate(max_u64(call->arguments->size, BLOCK_BYTES));
+        arguments.size = call->arguments->size;
+        memcpy(arguments.data, call->arguments->start, arguments.size);
     }
     struct job *job = job_create(rpc, rpc->options.node, call->method, arguments);
     if (call->payload != NULL) {
         payload_append_range(&job->request.payload, call->payload, 0, call->payload->size);
     }
 
+    int status = admit(job);
+    if (status != 0) {
+        job_finish(job, status);
+        return status;
+    }
     struct rpc_waiter waiter = {.call = call};
     job->local = &waiter;
-    admit(job);
     if (!rpc_waiter_wait(&waiter, deadline)) {
         job->local = NULL;
         return -ETIMEDOUT;

@@ -424,6 +424,7 @@ static struct wire_writer send_by_hand(struct connection *connection, uint32_t p
     wire_put_u32(&out, hash_crc32c(0, "abcd", 4));
     wire_put_u32(&out, hash_crc32c(0, out.start, out.size));
     wire_put_bytes(&out, "abcd", 4);
+    CHECK(out.start != NULL);
     return out;
 }
 
@@ -539,6 +540,22 @@ static void overfill_a_service(void *unused)
 SCENARIO(a_full_service_queues_then_refuses_and_blocks_no_other, 1)
 {
     on_client(overfill_a_service, NULL);
+}
+
+SCENARIO(requests_that_had_to_wait_arrive_intact, 1)
+{
+    static struct attempt attempts[2 * (RPC_RUNNING_MAX + 50)];
+    for (size_t i = 0; i < ARRAY_LENGTH(attempts); i++) {
+        size_t payload_size = i % 25 == 0 ? 40 * KIB : i % 3 * 500;
+        attempts[i] = (struct attempt){CLIENT + i % 2, HOLD, NEVER, i % 7, payload_size, false, 0};
+        launch(&attempts[i]);
+    }
+    fiber_sleep(30 * SECOND);
+    nodes[CLIENT].lets_go = true;
+    nodes[SERVER].lets_go = true;
+    for (size_t i = 0; i < ARRAY_LENGTH(attempts); i++) {
+        CHECK_EQ(outcome(&attempts[i]), 0);
+    }
 }
 
 static void ask_without_reading(void *unused)
