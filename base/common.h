@@ -21,7 +21,7 @@
 #define BLOCK_BYTES ((size_t)4096)
 
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
 // Stays on in production. It is for our own bugs, never for bytes from a drive or the network.

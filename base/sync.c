@@ -92,6 +92,19 @@ void mutex_unlock(struct mutex *mutex)
     waitlist_wake_one(&mutex->waitlist);
 }
 
+void fiber_group_enter(struct fiber_group *group)
+{
+    group->running++;
+}
+
+void fiber_group_leave(struct fiber_group *group)
+{
+    group->running--;
+    if (group->running == 0) {
+        waitlist_wake_all(&group->finished);
+    }
+}
+
 struct member {
     struct fiber_group *group;
     fiber_function function;
@@ -102,16 +115,13 @@ static void run_member(void *argument)
 {
     const struct member *member = argument;
     member->function(member->argument);
-    member->group->running--;
-    if (member->group->running == 0) {
-        waitlist_wake_all(&member->group->finished);
-    }
+    fiber_group_leave(member->group);
 }
 
 void fiber_group_spawn(struct fiber_group *group, fiber_function function, void *argument)
 {
     struct member member = {group, function, argument};
-    group->running++;
+    fiber_group_enter(group);
     fiber_spawn_with_copy(run_member, &member, sizeof member);
 }
 

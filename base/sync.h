@@ -46,6 +46,10 @@ struct fiber_group {
 void fiber_group_spawn(struct fiber_group *group, fiber_function function, void *argument);
 void fiber_group_wait(struct fiber_group *group);
 
+// Counts the running fiber as a member for a while.
+void fiber_group_enter(struct fiber_group *group);
+void fiber_group_leave(struct fiber_group *group);
+
 // Runs `function` on each of `count` items of `item_size` bytes, all at once, and waits for them.
 void fiber_for_each(fiber_function function, void *items, size_t count, size_t item_size);
 

@@ -93,6 +93,13 @@ void ec_note_drive(struct ec *ec, uint32_t drive, bool worked)
     }
 }
 
+void ec_distrust_drive(struct ec *ec, uint32_t drive)
+{
+    if (map_drive(cluster_view_map(ec->view), drive) != NULL) {
+        ec_note_drive(ec, drive, false);
+    }
+}
+
 uint64_t ec_drive_timeout(const struct ec *ec, uint32_t drive, uint64_t usual)
 {
     uint32_t strikes = strikes_of(ec, drive);

@@ -15,3 +15,16 @@ struct cluster_view *ec_view(const struct ec *ec);
 
 // Whether the map has the drive up, and it has not failed this core lately.
 bool ec_drive_is_trusted(const struct ec *ec, uint32_t drive);
+
+// Takes another's word that a drive is failing.
+void ec_distrust_drive(struct ec *ec, uint32_t drive);
+
+// What the cluster can hold, after erasure coding and reserves. It is an estimate from the drives'
+// last reports.
+struct ec_space {
+    uint64_t total_bytes;
+    uint64_t free_bytes;  // on the drives that are up
+    uint32_t data_pieces; // the k that a new segment would get; 0 if none can be made
+};
+
+struct ec_space ec_space(struct ec *ec);

@@ -9,6 +9,8 @@ struct ec {
     struct rpc *rpc;
     struct cluster_view *view;
     struct table suspects; // by drive
+    struct ec_space space;
+    uint64_t space_expires;
     struct code *codes[MAP_DATA_PIECES_MAX + 1][MAP_PARITY_PIECES_MAX + 1];
 };
 

@@ -9,6 +9,7 @@
 #define FS_GROUPS_MAX 32
 #define FS_FILE_SIZE_MAX ((uint64_t)INT64_MAX)
 #define FS_IO_MAX (1 * MIB) // of one read or write
+#define FS_IO_BLOCKS (FS_IO_MAX / BLOCK_BYTES)
 #define FS_ROOT_INODE 1
 
 // Names a file on every node and for ever: inode numbers are never reused.
