@@ -49,25 +49,18 @@ static int read_flag(const struct key *key, char *text, void *field, struct erro
     return config_parse_flag(text, field, error);
 }
 
-static int check_size(const struct key *key, uint64_t bytes, struct error *error)
-{
-    if (bytes < key->least || bytes > key->most) {
-        return error_set(error, -EINVAL, "%s is not from %s to %s", config_size_text(bytes).text,
-                         config_size_text(key->least).text, config_size_text(key->most).text);
-    }
-    return 0;
-}
-
 static int read_size(const struct key *key, char *text, void *field, struct error *error)
 {
     int status = config_parse_size(text, field, error);
-    return status != 0 ? status : check_size(key, *(uint64_t *)field, error);
+    return status != 0 ? status
+                       : config_check_size(*(uint64_t *)field, key->least, key->most, error);
 }
 
 static int read_label_size(const struct key *key, char *text, void *field, struct error *error)
 {
     int status = config_parse_label_size(text, field, error);
-    return status != 0 ? status : check_size(key, *(uint64_t *)field, error);
+    return status != 0 ? status
+                       : config_check_size(*(uint64_t *)field, key->least, key->most, error);
 }
 
 static int read_chunk_size(const struct key *key, char *text, void *field, struct error *error)

@@ -134,6 +134,15 @@ int config_parse_label_size(const char *text, uint64_t *bytes, struct error *err
     return parse_size(text, 1000, bytes, error);
 }
 
+int config_check_size(uint64_t bytes, uint64_t least, uint64_t most, struct error *error)
+{
+    if (bytes < least || bytes > most) {
+        return error_set(error, -EINVAL, "%s is not from %s to %s", config_size_text(bytes).text,
+                         config_size_text(least).text, config_size_text(most).text);
+    }
+    return 0;
+}
+
 static uint64_t duration_unit_ms(const char *unit)
 {
     if (IS_ONE_OF(unit, "ms", "msec", "milliseconds")) {

@@ -16,6 +16,8 @@ int config_parse_size(const char *text, uint64_t *bytes, struct error *error);
 // The same, except that "GB" and "TB" are powers of ten, as on a drive's label.
 int config_parse_label_size(const char *text, uint64_t *bytes, struct error *error);
 
+int config_check_size(uint64_t bytes, uint64_t least, uint64_t most, struct error *error);
+
 // "1500ms" or "1.5 s". A bare number is refused, since it could be either.
 int config_parse_duration(const char *text, uint32_t *milliseconds, struct error *error);
 
