@@ -312,6 +312,19 @@ static int explain_setup_failure(int code, struct error *error)
     }
 }
 
+// Passthrough commands that are put off run in the ring's kernel workers. The first worker starts
+// inside a system call, but more may start on the return from an interrupt. Kernels built with the
+// x32 ABI take those for 32-bit tasks, and the NVMe driver then cuts addresses to 32 bits.
+static int keep_to_one_worker(struct io_uring *ring)
+{
+    unsigned bounded_and_unbounded[2] = {1, 1};
+    int status = io_uring_register_iowq_max_workers(ring, bounded_and_unbounded);
+    if (status < 0) {
+        io_uring_queue_exit(ring);
+    }
+    return status;
+}
+
 // Makes the calling thread a reactor.
 static int create(const struct reactor_options *options, uint32_t index, struct error *error)
 {
@@ -328,6 +341,9 @@ static int create(const struct reactor_options *options, uint32_t index, struct 
     }
     struct reactor *reactor = MEMORY_NEW(struct reactor);
     int status = io_uring_queue_init_params(SUBMISSION_ENTRIES, &reactor->ring, &parameters);
+    if (status == 0 && options->big_entries) {
+        status = keep_to_one_worker(&reactor->ring);
+    }
     if (status < 0) {
         close(doorbell);
         free(reactor);

@@ -70,7 +70,8 @@ static int write_drive(struct block_device *device, uint64_t offset, const struc
     if (number == drive->cut_at) {
         drive->dead = true;
     }
-    if (drive->dead || number == drive->fail_at) {
+    bool fails = drive->fail_at != 0 && (number == drive->fail_at || number == drive->fail_at + 1);
+    if (drive->dead || fails) {
         tear_write(drive, offset, payload);
         return -EIO;
     }

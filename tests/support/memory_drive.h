@@ -38,7 +38,7 @@ struct memory_drive {
 
     bool dead;           // all I/O fails, and writes in flight are torn
     uint64_t cut_at;     // the write, counted like `writes`, during which it dies; or 0
-    uint64_t fail_at;    // a write that is torn and fails alone; or 0
+    uint64_t fail_at;    // this write and the next are torn and fail, and no others; or 0
     bool read_only;      // writes fail, and change nothing
     uint64_t unreadable; // reads that cover this byte fail; or NEVER
     uint64_t held_from;  // I/O that starts from this byte

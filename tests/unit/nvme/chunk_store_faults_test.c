@@ -225,7 +225,7 @@ DRIVE_TEST(unseen_rot_in_any_zone_and_then_a_cut_lose_nothing)
     }
 }
 
-DRIVE_TEST(a_failed_write_and_then_a_cut_lose_nothing)
+DRIVE_TEST(failed_writes_and_then_a_cut_lose_nothing)
 {
     for (uint64_t gap = 1; gap <= 2 * LAYOUT_ZONES; gap++) {
         bool cut = true;

@@ -340,12 +340,14 @@ struct runner {
 // A chunk's second block gives its writer's epoch. It must land before a higher fence returns.
 static int watch_write(struct block_device *device, uint64_t offset, const struct payload *payload)
 {
-    int result = arena.real->write(device, offset, payload);
     uint32_t words[2];
     payload_copy_out(payload, 0, words, sizeof words);
-    if (offset % MIB == BLOCK_BYTES && words[0] == UINT32_MAX) {
-        CHECK(words[1] >= arena.fenced);
+    bool watched = offset % MIB == BLOCK_BYTES && words[0] == UINT32_MAX;
+    if (watched && random_below(random_of_core(), 20) == 0) {
+        fiber_sleep(MILLISECOND); // longer than a fence's own writes take
     }
+    int result = arena.real->write(device, offset, payload);
+    CHECK(!watched || words[1] >= arena.fenced);
     return result;
 }
 

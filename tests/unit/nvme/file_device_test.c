@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/memory.h"
+#include "base/sync.h"
 #include "nvme/passthrough.h"
 #include "nvme/transfer.h"
 #include "tests/support/memory_drive.h"
@@ -246,6 +246,14 @@ static void be_victim(void *argument)
     fiber_park(NEVER);
 }
 
+static void kill_victim(void *argument)
+{
+    struct victim *victim = argument;
+    fiber_sleep(100 * MILLISECOND);
+    CHECK_EQ(kill(victim->pid, SIGKILL), 0);
+}
+
+// The open is already waiting when the victim dies, as early as a restart can be.
 static void succeed_victim(void *argument)
 {
     struct victim *victim = argument;
@@ -253,9 +261,11 @@ static void succeed_victim(void *argument)
     struct slice found = slice_allocate(zeros.size);
     memset(zeros.data, 0, zeros.size);
 
-    CHECK_EQ(kill(victim->pid, SIGKILL), 0);
+    struct fiber_group killer = {0};
+    fiber_group_spawn(&killer, kill_victim, victim);
     struct block_device *device = open_file();
     CHECK_EQ(block_write_slice(device, 0, zeros), 0);
+    fiber_group_wait(&killer);
     CHECK_EQ(waitpid(victim->pid, NULL, 0), victim->pid);
     fiber_sleep(50 * MILLISECOND);
     CHECK_EQ(block_read(device, 0, found), 0);
