@@ -18,16 +18,18 @@ static void touch(struct model_file *file)
     file->modified = (struct fs_time){0};
 }
 
-static void apply_settings(struct model_file *file, const struct fs_settings *settings)
+static void apply_settings(struct model_file *file, const struct fs_caller *caller,
+                           const struct fs_settings *settings)
 {
-    if (settings->which & FS_SET_MODE) {
-        file->mode = settings->mode;
-    }
     if (settings->which & FS_SET_UID) {
         file->uid = settings->uid;
     }
     if (settings->which & FS_SET_GID) {
         file->gid = settings->gid;
+    }
+    if (settings->which & FS_SET_MODE) {
+        bool may_set_group_id = caller->uid == 0 || is_in_group(caller, file->gid);
+        file->mode = settings->mode & ~(may_set_group_id ? 0 : S_ISGID);
     }
     if (settings->which & FS_SET_SIZE) {
         if (settings->size != file->size) {
@@ -115,7 +117,7 @@ static void create(struct model *model, const struct operation *operation)
         .target = creation->target,
         .size = creation->target != NULL ? strlen(creation->target) : 0,
     };
-    apply_settings(file, &creation->settings);
+    apply_settings(file, operation->caller, &creation->settings);
     if (file->type == FS_TYPE_DIRECTORY) {
         file->links = 1; // its "."
         file->mode |= inherits ? S_ISGID : 0;
@@ -144,7 +146,7 @@ void apply_change(struct model *model, const struct operation *operation)
         write_data(file_of(model, operation->file), operation);
         break;
     case OPERATION_SET_ATTRIBUTES:
-        apply_settings(file_of(model, operation->file), &operation->settings);
+        apply_settings(file_of(model, operation->file), operation->caller, &operation->settings);
         break;
     case OPERATION_CREATE:
         create(model, operation);

@@ -28,7 +28,7 @@ static bool refuse_if(struct inquiry *inquiry, bool condition, int error)
     return condition;
 }
 
-static bool is_in_group(const struct fs_caller *caller, uint32_t gid)
+bool is_in_group(const struct fs_caller *caller, uint32_t gid)
 {
     bool found = caller->gid == gid;
     for (uint32_t i = 0; i < caller->group_count; i++) {

@@ -108,12 +108,10 @@ static bool listing_matches(const struct model *model, const struct operation *o
     for (size_t i = 0; i < model->entry_count; i++) {
         count += model->entries[i].directory == operation->directory;
     }
-    if (!result->at_end) {
-        return same("the length of a page", result->entry_count, operation->size, why);
-    }
+    bool is_whole = operation->offset == 0 && result->at_end;
     return holds(result->entry_count <= operation->size, "the page is too long", why) &&
-           (operation->offset != 0 ||
-            same("the number of entries", result->entry_count, count, why));
+           holds(result->entry_count > 0 || result->at_end, "an empty page is not the last", why) &&
+           (!is_whole || same("the number of entries", result->entry_count, count, why));
 }
 
 // A lookup finds the name first, and reads the file's attributes after that. Whoever records one

@@ -13,6 +13,7 @@ struct refusals {
 
 // refusals.c
 struct refusals refusals_of(const struct model *model, const struct operation *operation);
+bool is_in_group(const struct fs_caller *caller, uint32_t gid);
 uint32_t granted_access(const struct model_file *file, const struct fs_caller *caller);
 
 // changes.c: `model` is a private copy, and the operation is not refused.

@@ -115,7 +115,8 @@ static struct result send_until_answered(struct client *client, const struct ope
             return result;
         }
         if (result.status == -ENOSPC) {
-            // Freed space takes a while to come back.
+            // Freed space takes a while to come back. The refusal is remembered, so ask anew.
+            client->retry.sequence++;
             run->totals->waits_for_space++;
             fiber_sleep(timeout / 4);
         } else if (is_sheltered) {

@@ -93,24 +93,34 @@ static void audit(struct tenants *tenants, const char *when)
     fiber_group_wait(&tenants->busy);
 }
 
-// Segments of data that are sealed and hold nothing must be freed. What a shard keeps open for
-// later writes may stay.
-static void wait_for_space(struct run *run)
+static void wait_for_space(struct run *run, uint64_t chunks_kept)
 {
-    const struct rack_shape *shape = run->shape;
     uint64_t deadline = clock_now() + SPACE_PATIENCE;
-    log_info("=== the space must come back");
-    for (uint64_t pause = shape->failure_timeout / 4;; pause += pause / 2) {
-        uint64_t chunks = rack_count_chunks(run->rack, CHUNK_CLASS_DATA) +
-                          rack_count_chunks(run->rack, CHUNK_CLASS_MOVER);
-        if (chunks == 0) {
+    for (uint64_t pause = run->shape->failure_timeout / 4;; pause += pause / 2) {
+        uint64_t chunks = max_u64(rack_count_chunks(run->rack, CHUNK_CLASS_DATA),
+                                  rack_count_chunks(run->rack, CHUNK_CLASS_MOVER));
+        if (chunks <= chunks_kept) {
             return;
         }
         if (clock_now() > deadline) {
-            sim_fail("everything is deleted, but %" PRIu64 " chunks still hold data", chunks);
+            sim_fail("everything is deleted, but %" PRIu64 " chunks hold data, not %" PRIu64,
+                     chunks, chunks_kept);
         }
         fiber_sleep(pause);
     }
+}
+
+// Each shard may keep one segment of a class open for later writes, until its epoch ends.
+static void check_space(struct run *run)
+{
+    const struct rack_shape *shape = run->shape;
+    uint64_t shards = (uint64_t)shape->node_count * shape->core_count;
+    log_info("=== the space must come back");
+    wait_for_space(run, shards * (shape->data_pieces + shape->parity_pieces));
+    faults_cut_domains(run, shape->domain_count);
+    rack_start_all(run->rack);
+    rack_wait_until_healthy(run->rack);
+    wait_for_space(run, 0);
 }
 
 static void check_at_end(struct run *run, struct tenants *tenants)
@@ -136,7 +146,7 @@ static void check_at_end(struct run *run, struct tenants *tenants)
     fiber_group_wait(&tenants->busy);
     rack_start_all(run->rack);
     rack_wait_until_healthy(run->rack);
-    wait_for_space(run);
+    check_space(run);
 }
 
 void workload_run(struct sim *sim, void *argument)
