@@ -194,7 +194,9 @@ FIBER_TEST(at_the_limit_an_idle_connection_gives_way_and_a_busy_one_does_not)
         fiber_sleep(MILLISECOND);
     }
     CHECK_STR(transcript(dial("GET / HTTP/1.0\r\n\r\n")), "");
-    connection_shutdown(busy);
+    struct slice most;
+    CHECK_EQ(connection_read(busy, IMAGE_BYTES, NEVER, &most), 0);
+    slice_release(&most);
     connection_release(busy);
     stop();
 }
