@@ -153,6 +153,9 @@ static void check_counter(struct known_inode *known, uint64_t at_start,
                           const struct operation *operation)
 {
     const struct result *result = &operation->result;
+    if (result->is_replayed && result->attributes.links == 0) {
+        return; // the file has gone since
+    }
     bool may_do_nothing = operation->kind == OPERATION_RENAME ||
                           (operation->kind == OPERATION_WRITE && operation->size == 0) ||
                           operation->settings.which == FS_SET_SIZE;
