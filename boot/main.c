@@ -1,9 +1,21 @@
 #include "admin/cli/commands.h"
+#include "boot/hosted.h"
 
+// In the order in which `weft --help` lists them.
+// clang-format off
 static const struct cli_command *const commands[] = {
     &command_config_check,
+    &command_credential_create,
+    &command_cluster_create,
+    &command_status,
+    &command_local_up,
+    &command_local_down,
+    &command_local_kill,
+    &command_local_start,
+    &command_node_run,
     &command_version,
 };
+// clang-format on
 
 int main(int argument_count, char **arguments)
 {
