@@ -1,0 +1,34 @@
+// Short ways for a scenario to use files, on a node's core. Unexpected errors fail the test.
+#pragma once
+
+#include "fs/client/client.h"
+#include "tests/sim/rack.h"
+
+extern const struct fs_caller files_superuser;
+
+struct fs_handle files_root(struct node_core *core);
+struct fs_handle files_create(struct node_core *core, struct fs_handle directory, const char *name,
+                              enum fs_type type);
+void files_unlink(struct node_core *core, struct fs_handle directory, const char *name);
+void files_truncate(struct node_core *core, struct fs_handle file, uint64_t size);
+
+// A file, and a copy of what it must hold.
+struct mirror {
+    struct fs_handle file;
+    uint8_t *bytes;
+    uint64_t size;
+};
+
+// Creates an empty file in the root, which may grow to `capacity`.
+void mirror_create(struct node_core *core, struct mirror *mirror, const char *name,
+                   uint64_t capacity);
+
+// Writes random bytes, and returns the status. A write that fails must have changed nothing.
+int mirror_write(struct node_core *core, struct mirror *mirror, uint64_t offset, size_t size);
+
+// Writes all of [0, size).
+void mirror_fill(struct node_core *core, struct mirror *mirror, uint64_t size);
+void mirror_truncate(struct node_core *core, struct mirror *mirror, uint64_t size);
+
+// A rack_function that compares the whole file with the mirror that is its argument.
+void mirror_check(struct node_core *core, void *argument);
