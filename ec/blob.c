@@ -7,6 +7,9 @@
 #define STRIPE_ROWS 16
 #define FAILED_STRIPES_MAX 8
 
+// Only the last stripe may be short, so a writer holds back enough for the widest.
+#define PENDING_BYTES_MAX (MAP_DATA_PIECES_MAX * STRIPE_ROWS * BLOCK_BYTES)
+
 static size_t stripe_blocks(const struct segment *segment)
 {
     return (size_t)segment->data_pieces * STRIPE_ROWS;
@@ -22,7 +25,10 @@ static int open_part(struct blob_writer *writer)
     struct blob *blob = &writer->blob;
     struct blob_part part = {.first_block = blob->block_count};
 
-    int status = segment_create(writer->owner, CHUNK_CLASS_TREE, &part.segment);
+    // A small blob takes fewer chunks, and fewer writes, as plain copies. It is known to be small
+    // if all of it is still pending.
+    bool is_small = blob->block_count == 0 && writer->pending.size <= PENDING_BYTES_MAX;
+    int status = segment_create(writer->owner, CHUNK_CLASS_TREE, is_small ? 1 : MAP_DATA_PIECES_MAX, &part.segment);
     if (status == 0) {
         blob->parts = memory_grow(blob->parts, blob->part_count, sizeof part);
         blob->parts[blob->part_count++] = part;
@@ -84,9 +90,7 @@ int blob_writer_append(struct blob_writer *writer, struct slice blocks)
 {
     ASSERT(blocks.size % BLOCK_BYTES == 0);
     payload_append(&writer->pending, blocks);
-
-    // Only the last stripe may be short, whatever k the next segment gets.
-    return drain(writer, (size_t)MAP_DATA_PIECES_MAX * STRIPE_ROWS * BLOCK_BYTES);
+    return drain(writer, PENDING_BYTES_MAX);
 }
 
 int blob_writer_finish(struct blob_writer *writer, struct blob *blob)

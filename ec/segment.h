@@ -59,9 +59,10 @@ struct segment_owner {
 
 void segment_owner_destroy(struct segment_owner *owner);
 
-// Makes a segment as wide as the cluster allows, or for CHUNK_CLASS_JOURNAL one with k = 1 on the
-// shard's journal set. Fails with -ENOSPC, -EHOSTDOWN or -ESTALE.
-int segment_create(struct segment_owner *owner, enum chunk_class class, struct segment *segment);
+// Makes a segment whose k is as large as the cluster allows, up to `data_pieces_max`. One of
+// CHUNK_CLASS_JOURNAL lies in the shard's journal set. Fails with -ENOSPC, -EHOSTDOWN or -ESTALE.
+int segment_create(struct segment_owner *owner, enum chunk_class class, uint32_t data_pieces_max,
+                   struct segment *segment);
 
 // Frees the chunks that can be reached, and lets go of the segment.
 void segment_free(struct segment_owner *owner, const struct segment *segment);

@@ -63,8 +63,8 @@ static int open_segment(struct shard *shard, enum data_stream stream)
     struct operation operation = operation_in_background(shard);
     struct segment segment;
 
-    int status = segment_create(
-        owner, stream == DATA_STREAM_NEW ? CHUNK_CLASS_DATA : CHUNK_CLASS_MOVER, &segment);
+    enum chunk_class class = stream == DATA_STREAM_NEW ? CHUNK_CLASS_DATA : CHUNK_CLASS_MOVER;
+    int status = segment_create(owner, class, MAP_DATA_PIECES_MAX, &segment);
     if (status != 0) {
         shard_wake(shard, CHORE_COMPACT);
         return status == -ESTALE ? SHARD_ELSEWHERE : status;

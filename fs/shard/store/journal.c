@@ -121,7 +121,7 @@ static int write_head(struct journal *journal)
 static int open_segment(struct journal *journal)
 {
     seal_segment(journal);
-    int status = segment_create(journal->owner, CHUNK_CLASS_JOURNAL, &journal->segment);
+    int status = segment_create(journal->owner, CHUNK_CLASS_JOURNAL, 1, &journal->segment);
     if (status != 0) {
         return status;
     }

@@ -23,7 +23,7 @@ static void write_stripe(struct node_core *core, void *argument)
     struct payload payload = {0};
 
     lab->owner = (struct segment_owner){.ec = core->ec, .epoch = TEST_EPOCH};
-    CHECK_EQ(segment_create(&lab->owner, CHUNK_CLASS_DATA, &lab->segment), 0);
+    CHECK_EQ(segment_create(&lab->owner, CHUNK_CLASS_DATA, MAP_DATA_PIECES_MAX, &lab->segment), 0);
     lab->data = slice_allocate(lab->segment.data_pieces * ROWS * BLOCK_BYTES);
     random_secret(lab->data.data, lab->data.size);
     payload_append(&payload, lab->data);

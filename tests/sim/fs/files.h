@@ -13,22 +13,21 @@ void files_unlink(struct node_core *core, struct fs_handle directory, const char
 void files_truncate(struct node_core *core, struct fs_handle file, uint64_t size);
 
 // A file, and a copy of what it must hold.
-struct mirror {
+struct twin {
     struct fs_handle file;
     uint8_t *bytes;
     uint64_t size;
 };
 
 // Creates an empty file in the root, which may grow to `capacity`.
-void mirror_create(struct node_core *core, struct mirror *mirror, const char *name,
-                   uint64_t capacity);
+void twin_create(struct node_core *core, struct twin *twin, const char *name, uint64_t capacity);
 
 // Writes random bytes, and returns the status. A write that fails must have changed nothing.
-int mirror_write(struct node_core *core, struct mirror *mirror, uint64_t offset, size_t size);
+int twin_write(struct node_core *core, struct twin *twin, uint64_t offset, size_t size);
 
 // Writes all of [0, size).
-void mirror_fill(struct node_core *core, struct mirror *mirror, uint64_t size);
-void mirror_truncate(struct node_core *core, struct mirror *mirror, uint64_t size);
+void twin_fill(struct node_core *core, struct twin *twin, uint64_t size);
+void twin_truncate(struct node_core *core, struct twin *twin, uint64_t size);
 
-// A rack_function that compares the whole file with the mirror that is its argument.
-void mirror_check(struct node_core *core, void *argument);
+// A rack_function that compares the whole file with the twin that is its argument.
+void twin_check(struct node_core *core, void *argument);

@@ -30,7 +30,8 @@ static size_t count_entries(struct node_core *core, struct fs_handle directory)
     size_t count = 0;
 
     while (!listing->at_end) {
-        CHECK_EQ(fs_list(core->client, &files_superuser, directory, after, FS_LIST_MAX, listing), 0);
+        CHECK_EQ(fs_list(core->client, &files_superuser, directory, after, FS_LIST_MAX, listing),
+                 0);
         for (size_t i = 0; i < listing->count; i++) {
             CHECK(listing->entries[i].cookie > max_u64(after, FS_COOKIE_FIRST - 1));
             after = listing->entries[i].cookie;
@@ -109,7 +110,8 @@ static void move_into_each_other(struct node_core *core, void *sim)
     struct move moves[] = {{.core = core, .name = "a"}, {.core = core, .name = "b"}};
 
     for (size_t i = 0; i < 2; i++) {
-        struct fs_handle top = files_create(core, files_root(core), moves[i].name, FS_TYPE_DIRECTORY);
+        struct fs_handle top =
+            files_create(core, files_root(core), moves[i].name, FS_TYPE_DIRECTORY);
         moves[1 - i].into = files_create(core, top, "inner", FS_TYPE_DIRECTORY);
     }
     fiber_for_each(move_directory, moves, 2, sizeof moves[0]);
