@@ -7,7 +7,7 @@ export JOBS
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all install clean run rack test test-long test-programs format lint FORCE
+.PHONY: all boot-files install clean run rack test test-long test-programs format lint FORCE
 
 DEPS := build/deps
 PYTHON := /usr/bin/python3 -B
@@ -76,6 +76,11 @@ $(LWIP)/stamp: $(DEPS)/state/lwip.key $(LWIP_PATCHES) $(call remember,patches,$(
 	done
 	@touch $@
 
+# The kernel and boot loaders. Only images need them, so `make` alone does not fetch them.
+boot-files:
+	@$(INSTALL_PACKAGES) boot
+	@images/deps/build.sh $(DEPS)/boot images/deps/boot.lock
+
 # ---- Programs
 
 # $(call objects,FOLDER,SOURCES)
@@ -118,9 +123,13 @@ SIMULATOR := $(if $(wildcard tests/sim/main.c),build/weft-sim)
 
 all: $(or $(WEFT),build/libweft.a)
 
-install: build/weft
+install: build/weft boot-files
 	install -D -m 755 build/weft "$(DESTDIR)$(PREFIX)/bin/weft"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/weft/licences" $(DEPS)/licences/*
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/weft/licences" $(DEPS)/licences/* \
+		$(DEPS)/boot/licences/*
+	rm -rf "$(DESTDIR)$(PREFIX)/lib/weft/boot"
+	install -d "$(DESTDIR)$(PREFIX)/lib/weft"
+	cp -r $(DEPS)/boot/lib "$(DESTDIR)$(PREFIX)/lib/weft/boot"
 
 # Keeps the dependencies, which are slow to build, and the local cluster, which holds data.
 clean:
@@ -132,17 +141,17 @@ run: build/weft
 	@$(INSTALL_PACKAGES) run
 	@admin/local/first-run.sh build/weft build/local
 
-rack: build/weft
+rack: build/weft boot-files
 	@$(INSTALL_PACKAGES) rack
 	$(PYTHON) tests/rack/rack.py
 
 test-programs: $(WEFT) $(SIMULATOR) $(PLAIN_TESTS) $(SANITIZE_TESTS)
 
-test: test-programs
+test: test-programs boot-files
 	@$(INSTALL_PACKAGES) test run rack
 	@$(PYTHON) tests/support/run_tests.py --jobs $(JOBS) $(PLAIN_TESTS) $(SANITIZE_TESTS)
 
-test-long: $(WEFT) $(SIMULATOR)
+test-long: $(WEFT) $(SIMULATOR) boot-files
 	@$(INSTALL_PACKAGES) test run rack
 	@$(PYTHON) tests/support/run_tests.py --long $(SIMULATOR:%=--simulator %)
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: build.sh DIR
+# Usage: build.sh DIR [LOCK]
 #
 # Builds the dependencies in the lock file into DIR, from Debian 13's packages. Only those whose
 # recipe, patches, lock line or toolchain have changed are built again. Checkouts can share DIR.
@@ -13,6 +13,7 @@ set -euo pipefail
 HERE=$(dirname "$(realpath "$0")")
 mkdir -p "$1"
 PREFIX=$(realpath "$1")
+LOCK=$(realpath "${2:-$HERE/lock}")
 JOBS=${JOBS:-$(nproc)}
 export PREFIX JOBS
 
@@ -60,7 +61,7 @@ read_lock() {
         packages[$name]=$package
         versions[$name]=$version
         keys[$name]=$(sha256sum <<<"$toolchain $package $version $(recipe_text "$name")")
-    done < <(grep -vE '^(#|$)' "$HERE/lock")
+    done < <(grep -vE '^(#|$)' "$LOCK")
 }
 
 # Runs apt-get on a state of our own, which leaves the machine's packages and lists alone.
@@ -101,6 +102,11 @@ unpack() {
         cp "$source/debian/copyright" "$PREFIX/licences/$name"
     else
         logged "$name" private_apt download "$package"
+        if [[ ${kinds[$name]} == meta ]]; then
+            package=$(dpkg-deb --field ./*.deb Depends | cut -d ' ' -f 1)
+            rm ./*.deb
+            logged "$name" private_apt download "$package"
+        fi
         dpkg-deb --extract ./*.deb "$source"
         version=$(dpkg-deb --field ./*.deb Version)
         cp "$source/usr/share/doc/$package/copyright" "$PREFIX/licences/$name"
@@ -131,7 +137,7 @@ record_versions() {
         echo "$name $version"
         if [[ $version != "${versions[$name]}" ]]; then
             echo "deps: note: built $name $version, as Debian no longer has ${versions[$name]};" \
-                "update images/deps/lock once the tests pass" >&2
+                "update $LOCK once the tests pass" >&2
         fi
     done >"$PREFIX/versions"
 }
