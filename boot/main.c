@@ -1,4 +1,5 @@
 #include "admin/cli/commands.h"
+#include "boot/appliance/appliance.h"
 #include "boot/hosted.h"
 
 // In the order in which `weft --help` lists them.
@@ -6,6 +7,8 @@
 static const struct cli_command *const commands[] = {
     &command_config_check,
     &command_credential_create,
+    &command_image_build,
+    &command_image_serve,
     &command_cluster_create,
     &command_status,
     &command_local_up,
@@ -19,5 +22,8 @@ static const struct cli_command *const commands[] = {
 
 int main(int argument_count, char **arguments)
 {
+    if (argument_count > 0 && appliance_is_init(arguments[0])) {
+        appliance_main();
+    }
     return cli_main(commands, ARRAY_LENGTH(commands), argument_count, arguments);
 }

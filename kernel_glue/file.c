@@ -69,7 +69,20 @@ int file_sync_parent(const char *path, struct error *error)
     return status;
 }
 
-int file_write_private(const char *path, const char *text, struct error *error)
+static bool write_all(int file, const uint8_t *bytes, size_t size)
+{
+    for (size_t written = 0; written < size;) {
+        ssize_t count = write(file, bytes + written, size - written);
+        if (count < 0) {
+            return false;
+        }
+        written += count;
+    }
+    return true;
+}
+
+static int replace(const char *path, mode_t mode, const void *bytes, size_t size,
+                   struct error *error)
 {
     struct file_path temporary = file_path("%s.XXXXXX", path);
     int file = mkostemp(temporary.text, O_CLOEXEC);
@@ -77,12 +90,23 @@ int file_write_private(const char *path, const char *text, struct error *error)
         return error_set_errno(error, -errno, "cannot write %s", path);
     }
     int status = 0;
-    if (dprintf(file, "%s", text) < 0 || fsync(file) != 0 || rename(temporary.text, path) != 0) {
+    if (!write_all(file, bytes, size) || fchmod(file, mode) != 0 || fsync(file) != 0 ||
+        rename(temporary.text, path) != 0) {
         status = error_set_errno(error, -errno, "cannot write %s", path);
         unlink(temporary.text);
     }
     close(file);
     return status != 0 ? status : file_sync_parent(path, error);
+}
+
+int file_write_private(const char *path, const char *text, struct error *error)
+{
+    return replace(path, S_IRUSR | S_IWUSR, text, strlen(text), error);
+}
+
+int file_write_public(const char *path, const void *bytes, size_t size, struct error *error)
+{
+    return replace(path, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH, bytes, size, error);
 }
 
 int file_make_directories(const char *path, struct error *error)

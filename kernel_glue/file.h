@@ -21,6 +21,9 @@ int file_read(const char *path, size_t limit_bytes, char **text, size_t *size, s
 // Durably replaces the file with one that only its owner can read: wholly, or not at all.
 int file_write_private(const char *path, const char *text, struct error *error);
 
+// The same for bytes that anyone may read.
+int file_write_public(const char *path, const void *bytes, size_t size, struct error *error);
+
 // Makes the directory and its missing parents, for their owner alone.
 int file_make_directories(const char *path, struct error *error);
 
