@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "cluster/encoding.h"
 
-#define USAGE_BYTES 12
+#define USAGE_BYTES 13
 #define DRIVE_BYTES (4 + USAGE_BYTES)
 #define SHARD_BYTES 8
 
@@ -12,6 +12,7 @@ static void put_usage(struct wire_writer *writer, struct chunk_usage usage)
     wire_put_u32(writer, usage.total);
     wire_put_u32(writer, usage.free);
     wire_put_u32(writer, usage.data_reserve);
+    wire_put_u8(writer, usage.damaged);
 }
 
 static struct chunk_usage get_usage(struct wire_reader *reader)
@@ -20,6 +21,7 @@ static struct chunk_usage get_usage(struct wire_reader *reader)
     usage.total = wire_get_u32(reader);
     usage.free = wire_get_u32(reader);
     usage.data_reserve = wire_get_u32(reader);
+    usage.damaged = encoding_get_bool(reader);
     reader->failed |= usage.free > usage.total;
     return usage;
 }

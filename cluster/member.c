@@ -95,8 +95,10 @@ void member_adopt_map(struct member *member, const struct cluster_map *map)
 
 void member_set_usage(struct member *member, uint32_t drive, struct chunk_usage usage)
 {
-    if (memcmp(&member->usage[drive - 1], &usage, sizeof usage) != 0) {
-        member->usage[drive - 1] = usage;
+    struct chunk_usage *known = &member->usage[drive - 1];
+    if (known->total != usage.total || known->free != usage.free ||
+        known->data_reserve != usage.data_reserve || known->damaged != usage.damaged) {
+        *known = usage;
         member->usage_edition++;
     }
 }

@@ -40,7 +40,7 @@ struct member_options {
 
 // Loads what the node stored, and durably begins a new incarnation. Fails with -ENOENT if the node
 // belongs to no cluster yet (see cluster/formation.h).
-int member_open(const struct member_options *options, struct member **member, struct error *error);
+int member_open(const struct member_options *options, struct member **opened, struct error *error);
 
 // The view that core number `core` uses. It holds the node's last stored map from the start, and
 // cluster_view_node() gives the node's id.

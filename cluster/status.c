@@ -227,14 +227,17 @@ static void conclude_without_leader(const struct member *member, struct cluster_
 }
 
 // A domain is out if any node in it is not heard from, or any drive in it is missing.
-static uint32_t count_domains_out(const struct cluster_map *map, const bool *heard)
+static uint32_t count_domains_out(const struct cluster_status *status, const bool *heard,
+                                  bool or_damaged)
 {
+    const struct cluster_map *map = status->map;
     bool *out = memory_zeroed(map->domain_count, sizeof *out);
     for (uint32_t i = 0; i < map->node_count; i++) {
         out[map->nodes[i].domain] |= !heard[i];
     }
     for (uint32_t i = 0; i < map->drive_count; i++) {
-        out[map_node(map, map->drives[i].node)->domain] |= !map->drives[i].present;
+        out[map_node(map, map->drives[i].node)->domain] |=
+            !map->drives[i].present || (or_damaged && status->usage[i].damaged);
     }
     uint32_t count = 0;
     for (uint32_t i = 0; i < map->domain_count; i++) {
@@ -260,6 +263,12 @@ static void say_what_is_missing(struct cluster_status *status, const bool *heard
     }
     say_nodes(status, flags, "to get back a missing drive");
 
+    memset(flags, 0, map->node_count * sizeof *flags);
+    for (uint32_t i = 0; i < map->drive_count; i++) {
+        flags[map->drives[i].node - 1] |= status->usage[i].damaged;
+    }
+    say_nodes(status, flags, "to have a damaged drive replaced");
+
     for (uint32_t i = 0; i < map->node_count; i++) {
         flags[i] = map->nodes[i].voter && map->nodes[i].abstains;
     }
@@ -279,7 +288,8 @@ static void conclude(const struct member *member, struct cluster_status *status,
     for (uint32_t i = 0; i < map->node_count; i++) {
         spare_voters += map->nodes[i].voter && !map->nodes[i].abstains && findings->heard[i];
     }
-    int64_t spare_domains = (int64_t)map->parity_pieces - count_domains_out(map, findings->heard);
+    int64_t spare_domains =
+        (int64_t)map->parity_pieces - count_domains_out(status, findings->heard, true);
     if (spare_voters > 0 && spare_domains > 0) {
         status->failures_tolerated = min_u64(spare_voters, spare_domains);
     }
@@ -291,7 +301,7 @@ static void conclude(const struct member *member, struct cluster_status *status,
         begin_clause(status);
         say(status, "%s", findings->shard_text);
     }
-    if (!all_serve || spare_domains < 0) {
+    if (!all_serve || count_domains_out(status, findings->heard, false) > map->parity_pieces) {
         status->health = CLUSTER_UNAVAILABLE;
     } else {
         status->health = status->waiting_for[0] == '\0' ? CLUSTER_HEALTHY : CLUSTER_DEGRADED;

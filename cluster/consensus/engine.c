@@ -361,9 +361,10 @@ void engine_receive(struct consensus *consensus, uint32_t peer, struct message *
         return;
     }
     char address[ADDRESS_BYTES];
-    message->raft.server_id = peer;
-    message->raft.server_address = address_of(peer, address);
-    run(consensus, (struct raft_event){.type = RAFT_RECEIVE, .receive = {&message->raft}},
+    struct raft_message addressed = message->raft;
+    addressed.server_id = peer;
+    addressed.server_address = address_of(peer, address);
+    run(consensus, (struct raft_event){.type = RAFT_RECEIVE, .receive = {&addressed}},
         message->snapshot);
 }
 
