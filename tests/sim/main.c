@@ -25,6 +25,7 @@ static const char usage[] =
     "                 timeout_ms\n"
     "  --episodes N   how many times things break (4 to 12)\n"
     "  --calm         break nothing until the checks at the end\n"
+    "  --bad-drives   make drives vanish, hang and give errors too\n"
     "  --jobs N       how many seeds run at once (one for each processor)\n"
     "  --verbose      print the whole log\n";
 
@@ -119,15 +120,11 @@ static void parse_shape(const char *text, struct rack_shape *shape)
 static struct settings parse_arguments(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"seed", required_argument, NULL, 's'},
-        {"seeds", required_argument, NULL, 'n'},
-        {"shape", required_argument, NULL, 'p'},
-        {"episodes", required_argument, NULL, 'e'},
-        {"calm", no_argument, NULL, 'c'},
-        {"jobs", required_argument, NULL, 'j'},
-        {"verbose", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"seed", required_argument, NULL, 's'},  {"seeds", required_argument, NULL, 'n'},
+        {"shape", required_argument, NULL, 'p'}, {"episodes", required_argument, NULL, 'e'},
+        {"calm", no_argument, NULL, 'c'},        {"bad-drives", no_argument, NULL, 'b'},
+        {"jobs", required_argument, NULL, 'j'},  {"verbose", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},        {0},
     };
     struct settings settings = {.program = argv[0], .first_seed = 1, .seed_count = 1};
     settings.job_count = sysconf(_SC_NPROCESSORS_ONLN);
@@ -147,6 +144,9 @@ static struct settings parse_arguments(int argc, char **argv)
             break;
         case 'c':
             settings.workload.is_calm = true;
+            break;
+        case 'b':
+            settings.workload.has_bad_drives = true;
             break;
         case 'j':
             settings.job_count = parse_number(optarg, 1, JOBS_MAX);
@@ -184,7 +184,8 @@ static char *replay_command(const struct settings *settings, uint64_t seed)
     if (settings->workload.episodes != 0) {
         fprintf(text, " --episodes %u", settings->workload.episodes);
     }
-    fprintf(text, "%s --verbose", settings->workload.is_calm ? " --calm" : "");
+    fprintf(text, "%s%s --verbose", settings->workload.is_calm ? " --calm" : "",
+            settings->workload.has_bad_drives ? " --bad-drives" : "");
     fclose(text);
     return command;
 }

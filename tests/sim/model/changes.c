@@ -33,6 +33,7 @@ static void apply_settings(struct model_file *file, const struct fs_caller *call
     }
     if (settings->which & FS_SET_SIZE) {
         if (settings->size != file->size) {
+            file->has_shrunk = settings->size < file->size;
             touch(file);
         } else if (file->age == MODEL_AGE_AS_SET) {
             file->age = MODEL_AGE_EITHER;
@@ -54,6 +55,7 @@ static void write_data(struct model_file *file, const struct operation *operatio
     if (operation->size > 0) {
         file->content =
             content_write(file->content, operation->offset, operation->size, operation->pattern);
+        file->has_shrunk &= operation->offset + operation->size <= file->size;
         file->size = max_u64(file->size, operation->offset + operation->size);
         touch(file);
     }

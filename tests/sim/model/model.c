@@ -61,7 +61,7 @@ uint64_t model_hash(const struct model *model)
     for (size_t i = 0; i < model->file_count; i++) {
         const struct model_file *file = &model->files[i];
         uint64_t hash = hash_mix(file->inode + content_hash(file->content));
-        hash = hash_mix(hash + file->size);
+        hash = hash_mix(hash + 2 * file->size + file->has_shrunk);
         hash = hash_mix(hash + ((uint64_t)file->uid << 32) + file->gid);
         hash = hash_mix(hash + ((uint64_t)file->mode << 32) + file->age);
         sum += hash_mix(hash + file->modified.seconds * SECOND + file->modified.nanoseconds);

@@ -32,6 +32,7 @@ struct model_file {
     enum model_age age;
     struct fs_time modified; // as it was last set, and zero while it is recent
     uint64_t size;
+    bool has_shrunk; // and not grown since, so what was cut off may still count as used
     uint64_t parent;
     const char *target;
     struct content *content;

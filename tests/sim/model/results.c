@@ -36,7 +36,7 @@ static bool modified_matches(const struct model_file *file, struct fs_time time)
 static bool used_bytes_match(const struct model_file *file, uint64_t used_bytes)
 {
     return used_bytes >= content_written_bytes(file->content, 1) &&
-           used_bytes <= content_written_bytes(file->content, BLOCK_BYTES);
+           (file->has_shrunk || used_bytes <= content_written_bytes(file->content, BLOCK_BYTES));
 }
 
 static bool attributes_match(const struct model_file *file, const struct fs_attributes *got,

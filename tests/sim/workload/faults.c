@@ -12,6 +12,7 @@ enum harm {
     HARM_POWER_CUT_IN_WRITE,
     HARM_PAUSE,
     HARM_ISOLATION,
+    HARM_DRIVE, // only on request
     HARM_COUNT,
 };
 
@@ -30,6 +31,7 @@ struct faults {
     uint32_t harm_weights[HARM_COUNT];
     uint32_t episode_weights[EPISODE_COUNT];
     uint32_t undrained_episodes;
+    bool *has_bad_drive; // by node, less one
     struct fiber_group starts;
 };
 
@@ -116,6 +118,28 @@ void faults_cut_domains(struct run *run, uint32_t count)
     free(victims);
 }
 
+static void harm_drive(struct faults *faults, uint32_t node)
+{
+    static const struct sim_drive_faults choices[] = {
+        {.vanished = true},
+        {.hung = true},
+        {.read_error_permille = 200},
+        {.write_error_permille = 50},
+        {.read_error_permille = 1000, .write_error_permille = 1000},
+    };
+    struct run *run = faults->run;
+    uint32_t count = run->shape->drive_count;
+    uint32_t drive = (node - 1) * count + run_between(run, 1, count);
+    size_t choice = run_below(run, ARRAY_LENGTH(choices));
+
+    // A node that is starting might be left with no drive, and rightly refuse.
+    if (rack_node(run->rack, node) != NULL) {
+        log_info("*** drive %u fails, in manner %zu", drive, choice);
+        sim_drive_set_faults(rack_drive(run->rack, drive), choices[choice]);
+        faults->has_bad_drive[node - 1] = true;
+    }
+}
+
 static void harm(struct faults *faults, uint32_t node)
 {
     struct run *run = faults->run;
@@ -129,6 +153,9 @@ static void harm(struct faults *faults, uint32_t node)
         break;
     case HARM_POWER_CUT_IN_WRITE:
         sim_machine_cut_power_at_write(machine, 1 + run_any_scale(run, 30));
+        break;
+    case HARM_DRIVE:
+        harm_drive(faults, node);
         break;
     case HARM_PAUSE:
         sim_machine_pause(machine);
@@ -227,6 +254,11 @@ static void mend(struct faults *faults)
         struct sim_machine *machine = machine_of(run, node);
         sim_machine_cut_power_at_write(machine, 0);
         sim_machine_resume(machine);
+        if (faults->has_bad_drive[node - 1]) {
+            // A node takes a drive back only when it starts.
+            sim_machine_crash(machine);
+            faults->has_bad_drive[node - 1] = false;
+        }
         fiber_yield(); // a power cut that is due comes first
         if (!sim_machine_is_up(machine)) {
             struct start start = {run->rack, node};
@@ -299,8 +331,10 @@ static void pick_weights(struct run *run, uint32_t *weights, size_t count)
 void faults_run(struct run *run, uint32_t episodes)
 {
     struct faults faults = {.run = run};
-    pick_weights(run, faults.harm_weights, HARM_COUNT);
-    faults.harm_weights[run_below(run, HARM_COUNT)]++;
+    faults.has_bad_drive = memory_zeroed(run->shape->node_count, sizeof(bool));
+    pick_weights(run, faults.harm_weights, HARM_DRIVE);
+    faults.harm_weights[run_below(run, HARM_DRIVE)]++;
+    faults.harm_weights[HARM_DRIVE] = run->options->has_bad_drives ? 5 : 0;
     if (run->shelter == 0) {
         pick_weights(run, faults.episode_weights, EPISODE_COUNT);
     }
@@ -316,5 +350,6 @@ void faults_run(struct run *run, uint32_t episodes)
         }
     }
     fiber_group_wait(&faults.starts);
+    free(faults.has_bad_drive);
     run->must_serve_since = clock_now();
 }

@@ -33,6 +33,7 @@ struct workload_options {
     struct rack_shape shape; // the seed picks what is left at zero
     uint32_t episodes;       // of faults; 0 lets the seed pick
     bool is_calm;            // no faults until the checks at the end
+    bool has_bad_drives;     // drives also vanish, hang and give errors
     enum plant plant;
     struct workload_totals totals; // filled in by the run
 };
