@@ -125,7 +125,7 @@ static void form(void *argument)
             .chunk_bytes = MIB,
         };
         memcpy(identity.cluster_id, map->id, sizeof identity.cluster_id);
-        memcpy(identity.uuid, map_drive(map, identity.drive_id)->uuid, sizeof identity.uuid);
+        memcpy(identity.uuid, map->drives[identity.drive_id - 1].uuid, sizeof identity.uuid);
         CHECK_EQ(drive_claim(sim_drive_device(node->drives[i]), &identity, &error), 0);
         CHECK_EQ(drive_open(sim_drive_device(node->drives[i]), &drives[i], &error), 0);
     }
