@@ -40,6 +40,17 @@ static void write_all(int file, const uint8_t *bytes, size_t size)
     }
 }
 
+// Writes "2027-01-02T15:04:05.678Z ", and returns its length.
+static size_t stamp(char *line, size_t capacity)
+{
+    struct timespec now;
+    struct tm parts;
+    clock_gettime(CLOCK_REALTIME, &now);
+    size_t length = strftime(line, capacity, "%FT%T", gmtime_r(&now.tv_sec, &parts));
+    return length + (size_t)snprintf(line + length, capacity - length, ".%03dZ ",
+                                     (int)(now.tv_nsec / MILLISECOND));
+}
+
 static void *write_for_ever(void *argument)
 {
     struct console *console = argument;
@@ -59,7 +70,11 @@ static void *write_for_ever(void *argument)
 
         write_all(console->file, lines.start, lines.size);
         if (dropped > 0) {
-            console_print(console, "the console was too slow for %zu lines", dropped);
+            char line[LINE_BYTES];
+            size_t length = stamp(line, sizeof line);
+            length += (size_t)snprintf(line + length, sizeof line - length,
+                                       "the console was too slow for %zu lines\n", dropped);
+            write_all(console->file, (const uint8_t *)line, length);
         }
     }
     return NULL;
@@ -81,17 +96,6 @@ int console_create(int file, struct console **console, struct error *error)
     pthread_detach(thread);
     *console = made;
     return 0;
-}
-
-// Writes "2027-01-02T15:04:05.678Z ", and returns its length.
-static size_t stamp(char *line, size_t capacity)
-{
-    struct timespec now;
-    struct tm parts;
-    clock_gettime(CLOCK_REALTIME, &now);
-    size_t length = strftime(line, capacity, "%FT%T", gmtime_r(&now.tv_sec, &parts));
-    return length + (size_t)snprintf(line + length, capacity - length, ".%03dZ ",
-                                     (int)(now.tv_nsec / MILLISECOND));
 }
 
 void console_print(struct console *console, const char *format, ...)

@@ -6,16 +6,20 @@
 #include "config/values.h"
 #include "net/address.h"
 
-// Anyone may ask for health, so callers share answers, and the leader hears from a node only so
-// often.
-#define STATUS_AGE_MAX (10 * MILLISECOND)
+#define ASKING_PERIOD_MIN (5 * MILLISECOND)
 #define WATCH_PERIOD (1 * SECOND)
 
+// The answer is never older than the question. Anyone may ask for health, so callers that wait
+// together share one, and the leader hears from a node only so often.
 static const struct cluster_status *current_status(struct life *life)
 {
     uint64_t wanted_at = clock_now();
     mutex_lock(&life->asking);
-    if (life->status_asked_at == 0 || life->status_asked_at + STATUS_AGE_MAX < wanted_at) {
+    if (life->status_asked_at <= wanted_at) {
+        uint64_t since = clock_now() - life->status_asked_at;
+        if (since < ASKING_PERIOD_MIN) {
+            fiber_sleep(ASKING_PERIOD_MIN - since);
+        }
         uint64_t asked_at = clock_now();
         struct cluster_status fresh;
         cluster_status_get(life->node->cores[0].view, &fresh);

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 
 #define BLANKS " \t"
+#define NO_BREAK_SPACE "\xc2\xa0" // comes with text that is pasted from a web page
 #define UTF8_BOM "\xef\xbb\xbf"
 
 struct reading {
@@ -89,6 +90,11 @@ int document_blame(const struct document *document, uint32_t line, struct error 
     return error_prefix(error, -EINVAL, "%s:%u", document->file_name, line);
 }
 
+static bool begins_with(const char *text, size_t size, const char *start)
+{
+    return size >= strlen(start) && memcmp(text, start, strlen(start)) == 0;
+}
+
 // Copies a line up to its comment.
 static int strip_comment(const char *line, size_t length, char *into, struct error *error)
 {
@@ -97,6 +103,10 @@ static int strip_comment(const char *line, size_t length, char *into, struct err
     size_t size = 0;
     for (size_t i = 0; i < length; i++) {
         char current = line[i];
+        if (quote == '\0' && begins_with(line + i, length - i, NO_BREAK_SPACE)) {
+            current = ' ';
+            i += strlen(NO_BREAK_SPACE) - 1;
+        }
         if (quote == '\0' && (current == '#' || current == ';')) {
             if (strchr(BLANKS "]\"'", previous) != NULL) {
                 break;
@@ -206,11 +216,6 @@ static void configure_inih(void)
     ini_stop_on_first_error = true;
     ini_use_stack = false;
     ini_initial_alloc = DOCUMENT_LINE_MAX + 2;
-}
-
-static bool begins_with(const char *text, size_t size, const char *start)
-{
-    return size >= strlen(start) && memcmp(text, start, strlen(start)) == 0;
 }
 
 static bool is_utf16(const char *text, size_t size)
