@@ -25,11 +25,20 @@ struct map_node {
     uint64_t state_id; // names its stored state, so that a wiped node is noticed; 0 at first
 };
 
+enum map_drive_state {
+    MAP_DRIVE_IN_SERVICE, // though perhaps away for now, within the grace period
+    MAP_DRIVE_DRAINING,   // the operator wants it empty; it is read from while it is up
+    MAP_DRIVE_LOST,    // failed, or away for too long; it is in service again if it returns sound
+    MAP_DRIVE_REMOVED, // nothing refers to it any more, and its id is never used again
+};
+
 struct map_drive {
     uint8_t uuid[MAP_ID_BYTES];
     uint32_t node;
     uint32_t chunk_count;
     bool present; // its node had it in working order when last heard from
+    bool slow;    // far slower than its peers, so it is used only when nothing else will do
+    enum map_drive_state state;
 };
 
 struct map_shard {
@@ -41,6 +50,11 @@ struct map_shard {
     // The journal lives only on these drives, which are in 2m+1 or more different domains.
     uint32_t journal_set[MAP_JOURNAL_SET_MAX];
     uint32_t journal_set_size;
+    // If not empty, the set that the journal is moving to. It is set only with a new epoch. A
+    // takeover then fences both sets and writes to this one; it replaces `journal_set` once an
+    // owner has reported that it serves, and does not change before that.
+    uint32_t next_journal_set[MAP_JOURNAL_SET_MAX];
+    uint32_t next_journal_set_size;
     uint32_t home; // the node that owns it whenever that node is up
 };
 
@@ -60,6 +74,10 @@ struct cluster_map {
     uint32_t parity_pieces; // m
     uint32_t chunk_blocks;
     uint32_t domain_count;
+
+    // Every shard and every drive is scrubbed once in each round. Rounds count from 1.
+    uint64_t scrub_round;
+    bool scrub_is_urgent; // someone waits for it, so it takes all idle capacity
 
     struct map_node *nodes;
     uint32_t node_count;
@@ -90,4 +108,11 @@ static inline bool map_drive_is_up(const struct cluster_map *map, uint32_t id)
 {
     const struct map_drive *drive = map_drive(map, id);
     return drive != NULL && drive->present && map->nodes[drive->node - 1].up;
+}
+
+// Whether shards must move their pieces off the drive.
+static inline bool map_drive_is_leaving(const struct cluster_map *map, uint32_t id)
+{
+    const struct map_drive *drive = map_drive(map, id);
+    return drive == NULL || drive->state != MAP_DRIVE_IN_SERVICE;
 }

@@ -36,3 +36,33 @@ struct chunk_usage cluster_view_usage(const struct cluster_view *view, uint32_t 
 // `waiting_for` is NULL once it serves, and otherwise says what it lacks.
 void cluster_view_report_shard(struct cluster_view *view, uint32_t shard, uint32_t epoch,
                                const char *waiting_for);
+
+// How well a shard's segments are protected, by a survey of all of them: data, tree and journal.
+// Sizes count the pieces' bytes on drives.
+struct shard_protection {
+    uint64_t map_version; // when the survey began; drives that went down later are not in it
+    // How many more failure domains its worst segment can lose. Negative if one cannot be read.
+    int32_t failures_tolerated;
+    uint64_t leaving_drives[4]; // bit (id % 256) is set for each leaving drive that it refers to
+
+    uint64_t rebuild_bytes;  // on leaving drives or in the wrong domain, and now being moved
+    uint64_t stranded_bytes; // the same, but with no domain or no space to go to
+    uint64_t balance_bytes;  // still to be widened, or moved to emptier drives
+    uint64_t rebuilt_bytes;  // done so far in this epoch, of all three kinds
+};
+
+// How far a shard has got in a round of scrubbing. The counts survive takeovers.
+struct shard_scrub {
+    uint64_t round;
+    bool finished;
+    uint64_t total_bytes;
+    uint64_t checked_bytes;
+    uint64_t repaired_blocks;
+    uint64_t lost_blocks; // damaged beyond repair
+};
+
+// These reach the leader as cluster_view_report_shard() does, and may be called often.
+void cluster_view_report_protection(struct cluster_view *view, uint32_t shard, uint32_t epoch,
+                                    const struct shard_protection *protection);
+void cluster_view_report_scrub(struct cluster_view *view, uint32_t shard, uint32_t epoch,
+                               const struct shard_scrub *scrub);
