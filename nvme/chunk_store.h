@@ -25,6 +25,7 @@ struct chunk_name {
     uint64_t segment; // unique within the shard, and never 0
     uint32_t shard;
     uint8_t piece; // its place in the segment
+    uint16_t copy; // 0 at first, and different each time that the piece is made again
 };
 
 // The slot saves an index: it is checked against the name.

@@ -20,7 +20,6 @@
 #define SLOT_PINS (SLOT_RECORDED - 1)
 
 #define ENTRY_BYTES 16
-#define ENTRY_RESERVED_BYTES 2
 #define SLOTS_LISTED_PER_TURN 65536
 
 _Static_assert(BLOCK_TABLE_BODY_BYTES / ENTRY_BYTES == LAYOUT_SLOTS_PER_BLOCK, "entries must fit");
@@ -30,6 +29,7 @@ struct slot {
     uint64_t segment;
     _Atomic uint32_t state;
     uint16_t shard;
+    uint16_t copy;
     uint8_t piece;
     uint8_t class;
 };
@@ -66,7 +66,8 @@ static bool slot_has(const struct slot *slot, uint32_t flag)
 
 static bool slot_is_named(const struct slot *slot, struct chunk_name name)
 {
-    return slot->segment == name.segment && slot->shard == name.shard && slot->piece == name.piece;
+    return slot->segment == name.segment && slot->shard == name.shard &&
+           slot->piece == name.piece && slot->copy == name.copy;
 }
 
 static void encode_block(void *context, uint32_t block, struct wire_writer *writer)
@@ -82,7 +83,7 @@ static void encode_block(void *context, uint32_t block, struct wire_writer *writ
         wire_put_u32(writer, slot->shard);
         wire_put_u8(writer, slot->piece);
         wire_put_u8(writer, slot->class);
-        wire_put_zeros(writer, ENTRY_RESERVED_BYTES);
+        wire_put_u16(writer, slot->copy);
     }
 }
 
@@ -102,7 +103,7 @@ static bool decode_block(void *context, uint32_t block, struct wire_reader *read
         slot->shard = shard;
         slot->piece = wire_get_u8(reader);
         slot->class = wire_get_u8(reader);
-        wire_take(reader, ENTRY_RESERVED_BYTES);
+        slot->copy = wire_get_u16(reader);
         sensible = sensible && shard < CHUNK_SHARD_LIMIT && slot->class < CHUNK_CLASS_COUNT;
     }
     if (!sensible || reader->failed) {
@@ -239,6 +240,7 @@ int slot_table_assign(struct slot_table *table, struct chunk_name name, enum chu
     taken->segment = name.segment;
     taken->shard = name.shard;
     taken->piece = name.piece;
+    taken->copy = name.copy;
     taken->class = class;
 
     int result = toggle_recorded(table, index);
@@ -300,7 +302,7 @@ int slot_table_list(struct slot_table *table, uint32_t shard, uint32_t classes, 
         const struct slot *slot = &table->slots[*cursor];
         if (slot_has(slot, SLOT_LIVE) && slot->shard == shard && (classes >> slot->class & 1)) {
             struct chunk_name name = {
-                .segment = slot->segment, .shard = shard, .piece = slot->piece};
+                .segment = slot->segment, .shard = shard, .piece = slot->piece, .copy = slot->copy};
             into[count++] = (struct chunk_listing){{name, *cursor}, slot->class};
         }
         *cursor += 1;
