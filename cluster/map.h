@@ -110,6 +110,12 @@ static inline bool map_drive_is_up(const struct cluster_map *map, uint32_t id)
     return drive != NULL && drive->present && map->nodes[drive->node - 1].up;
 }
 
+// The failure domain of a drive that the map has.
+static inline uint32_t map_drive_domain(const struct cluster_map *map, uint32_t id)
+{
+    return map->nodes[map->drives[id - 1].node - 1].domain;
+}
+
 // Whether shards must move their pieces off the drive.
 static inline bool map_drive_is_leaving(const struct cluster_map *map, uint32_t id)
 {

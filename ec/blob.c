@@ -28,7 +28,8 @@ static int open_part(struct blob_writer *writer)
     // A small blob takes fewer chunks, and fewer writes, as plain copies. It is known to be small
     // if all of it is still pending.
     bool is_small = blob->block_count == 0 && writer->pending.size <= PENDING_BYTES_MAX;
-    int status = segment_create(writer->owner, CHUNK_CLASS_TREE, is_small ? 1 : MAP_DATA_PIECES_MAX, &part.segment);
+    int status = segment_create(writer->owner, CHUNK_CLASS_TREE, is_small ? 1 : MAP_DATA_PIECES_MAX,
+                                &part.segment);
     if (status == 0) {
         blob->parts = memory_grow(blob->parts, blob->part_count, sizeof part);
         blob->parts[blob->part_count++] = part;
@@ -158,6 +159,14 @@ int blob_read(struct ec *ec, const struct blob *blob, uint64_t first_block, size
     return status;
 }
 
+uint32_t blob_part_rows(const struct blob *blob, size_t part)
+{
+    uint64_t end =
+        part + 1 < blob->part_count ? blob->parts[part + 1].first_block : blob->block_count;
+    uint64_t blocks = end - blob->parts[part].first_block;
+    return (uint32_t)divide_up(blocks, stripe_blocks(&blob->parts[part].segment)) * STRIPE_ROWS;
+}
+
 void blob_encode(struct wire_writer *writer, const struct blob *blob)
 {
     wire_put_u64(writer, blob->block_count);
@@ -187,7 +196,7 @@ void blob_decode(struct wire_reader *reader, struct blob *blob)
 void blob_hold(struct segment_owner *owner, const struct blob *blob)
 {
     for (size_t i = 0; i < blob->part_count; i++) {
-        segment_hold(owner, blob->parts[i].segment.id);
+        segment_hold(owner, &blob->parts[i].segment, CHUNK_CLASS_TREE);
     }
 }
 

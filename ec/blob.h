@@ -43,6 +43,9 @@ void blob_writer_abandon(struct blob_writer *writer);
 int blob_read(struct ec *ec, const struct blob *blob, uint64_t first_block, size_t block_count,
               const uint32_t *checksums, struct slice *blocks);
 
+// The rows that a part has.
+uint32_t blob_part_rows(const struct blob *blob, size_t part);
+
 void blob_encode(struct wire_writer *writer, const struct blob *blob);
 
 // Destroy the blob afterwards, even if the reader has failed.

@@ -8,13 +8,15 @@
 #define REQUEST_BYTES 64
 #define BUSY_PAUSE MILLISECOND
 
-static bool drive_answered(int status)
+// A block that cannot be read says little about the drive's others.
+static bool drive_answered(enum chunk_method method, int status)
 {
-    return status == 0 || status == -ENOSPC || status == -ESTALE || status == -ENOENT;
+    return status == 0 || status == -ENOSPC || status == -ESTALE || status == -ENOENT ||
+           (status == -EIO && method == CHUNK_METHOD_READ);
 }
 
 // The caller releases `call`.
-static int call_drive(struct ec *ec, const struct chunk_request *request, struct rpc_call *call)
+static int call_drive(struct ec *ec, struct chunk_request *request, struct rpc_call *call)
 {
     const struct cluster_map *map = cluster_view_map(ec->view);
     if (!map_drive_is_up(map, request->drive)) {
@@ -27,6 +29,7 @@ static int call_drive(struct ec *ec, const struct chunk_request *request, struct
 
     uint8_t bytes[REQUEST_BYTES];
     struct wire_writer arguments = wire_writer(bytes, sizeof bytes);
+    request->is_busy = clock_now() < ec->serving_until;
     chunk_request_encode(&arguments, request);
     call->node = map_drive(map, request->drive)->node;
     call->arguments = &arguments;
@@ -39,12 +42,12 @@ static int call_drive(struct ec *ec, const struct chunk_request *request, struct
         status = rpc_call(ec->rpc, call);
     }
     call->arguments = NULL;
-    ec_note_drive(ec, request->drive, drive_answered(status));
+    ec_note_drive(ec, request->drive, drive_answered(call->method, status));
     return status;
 }
 
 static int call_without_results(struct ec *ec, enum chunk_method method,
-                                const struct chunk_request *request, const struct payload *payload)
+                                struct chunk_request *request, const struct payload *payload)
 {
     struct rpc_call call = {.method = method, .payload = payload};
     int status = call_drive(ec, request, &call);
@@ -76,7 +79,8 @@ int chunk_write(struct ec *ec, struct chunk chunk, uint32_t epoch, uint32_t firs
 int chunk_read(struct ec *ec, struct chunk chunk, uint32_t first_block, uint32_t block_count,
                struct slice *blocks)
 {
-    struct chunk_request request = {chunk.drive, 0, chunk.address, first_block, block_count};
+    struct chunk_request request = {chunk.drive, 0, chunk.address, first_block,
+                                    .count = block_count};
     struct rpc_call call = {.method = CHUNK_METHOD_READ};
     int status = call_drive(ec, &request, &call);
 
@@ -85,6 +89,9 @@ int chunk_read(struct ec *ec, struct chunk chunk, uint32_t first_block, uint32_t
     }
     if (status == 0) {
         *blocks = payload_flatten(&call.reply_payload, 0, call.reply_payload.size);
+    }
+    if (wire_get_u8(&call.results) != 0) {
+        ec->others_busy_until = clock_now() + CHUNK_BUSY_MEMORY;
     }
     rpc_call_release(&call);
     return status;

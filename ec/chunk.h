@@ -11,6 +11,10 @@ struct chunk {
     struct chunk_address address;
 };
 
+// Waits for a chunk that a read on this core found damaged, and had to decode around. Only the
+// last few are remembered.
+struct chunk chunk_await_damaged(struct ec *ec);
+
 // Sets the chunk's slot.
 int chunk_create(struct ec *ec, struct chunk *chunk, enum chunk_class class, uint32_t epoch);
 int chunk_write(struct ec *ec, struct chunk chunk, uint32_t epoch, uint32_t first_block,

@@ -7,7 +7,7 @@
 enum chunk_method {
     CHUNK_METHOD_CREATE = RPC_SERVICE_CHUNKS, // count is the class; answers the slot
     CHUNK_METHOD_WRITE,                       // the payload goes at `first`
-    CHUNK_METHOD_READ,                        // answers `count` blocks from `first`
+    CHUNK_METHOD_READ,                        // answers `count` blocks from `first`, and u8 is busy
     CHUNK_METHOD_FREE,
     CHUNK_METHOD_FENCE,
     CHUNK_METHOD_LIST, // first is the cursor and count the classes; answers a cursor and listings
@@ -16,6 +16,10 @@ enum chunk_method {
 
 #define CHUNK_LIST_MAX 1024
 
+// A core counts as busy for this long after it has worked for a client, or for a core that has.
+// Background work learns that from its reads, and gives way.
+#define CHUNK_BUSY_MEMORY (100 * MILLISECOND)
+
 // A method leaves the fields that it does not use at 0.
 struct chunk_request {
     uint32_t drive;
@@ -23,6 +27,7 @@ struct chunk_request {
     struct chunk_address address;
     uint32_t first;
     uint32_t count;
+    bool is_busy; // the sender has served clients lately
 };
 
 static inline void chunk_address_encode(struct wire_writer *writer, struct chunk_address address)
@@ -30,6 +35,7 @@ static inline void chunk_address_encode(struct wire_writer *writer, struct chunk
     wire_put_u64(writer, address.name.segment);
     wire_put_u32(writer, address.name.shard);
     wire_put_u8(writer, address.name.piece);
+    wire_put_u16(writer, address.name.copy);
     wire_put_u32(writer, address.slot);
 }
 
@@ -39,6 +45,7 @@ static inline struct chunk_address chunk_address_decode(struct wire_reader *read
     address.name.segment = wire_get_u64(reader);
     address.name.shard = wire_get_u32(reader);
     address.name.piece = wire_get_u8(reader);
+    address.name.copy = wire_get_u16(reader);
     address.slot = wire_get_u32(reader);
     return address;
 }
@@ -51,6 +58,7 @@ static inline void chunk_request_encode(struct wire_writer *writer,
     chunk_address_encode(writer, request->address);
     wire_put_u32(writer, request->first);
     wire_put_u32(writer, request->count);
+    wire_put_u8(writer, request->is_busy);
 }
 
 static inline void chunk_request_decode(struct wire_reader *reader, struct chunk_request *request)
@@ -60,4 +68,5 @@ static inline void chunk_request_decode(struct wire_reader *reader, struct chunk
     request->address = chunk_address_decode(reader);
     request->first = wire_get_u32(reader);
     request->count = wire_get_u32(reader);
+    request->is_busy = wire_get_u8(reader) != 0;
 }

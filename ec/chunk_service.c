@@ -1,15 +1,21 @@
 #include "ec/chunk_service.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "ec/chunk_protocol.h"
 
 typedef int (*chunk_handler)(struct chunk_store *store, const struct chunk_request *chunk,
                              struct rpc_request *request);
 
-struct method {
-    chunk_handler handler;
+struct service {
     chunk_store_finder find;
     void *context;
+    uint64_t busy_until;
+};
+
+struct method {
+    chunk_handler handler;
+    struct service *service;
 };
 
 static int serve_create(struct chunk_store *store, const struct chunk_request *chunk,
@@ -89,7 +95,14 @@ static int dispatch(void *context, struct rpc_request *request)
     if (request->arguments.failed || chunk.address.name.shard >= CHUNK_SHARD_LIMIT) {
         return -EINVAL;
     }
-    struct chunk_store *store = method->find(method->context, chunk.drive);
+    struct service *service = method->service;
+    if (chunk.is_busy) {
+        service->busy_until = clock_now() + CHUNK_BUSY_MEMORY;
+    }
+    if (method->handler == serve_read) {
+        wire_put_u8(&request->results, chunk.is_busy || clock_now() < service->busy_until);
+    }
+    struct chunk_store *store = service->find(service->context, chunk.drive);
     if (store == NULL) {
         return -ENODEV;
     }
@@ -108,9 +121,12 @@ void chunk_service_start(struct rpc *rpc, chunk_store_finder find, void *context
         {CHUNK_METHOD_FENCE, serve_fence},   {CHUNK_METHOD_LIST, serve_list},
     };
 
+    struct service *service = MEMORY_NEW(struct service);
+
+    *service = (struct service){.find = find, .context = context};
     for (size_t i = 0; i < ARRAY_LENGTH(handlers); i++) {
         struct method *method = MEMORY_NEW(struct method);
-        *method = (struct method){handlers[i].handler, find, context};
+        *method = (struct method){handlers[i].handler, service};
         rpc_register(rpc, handlers[i].number, dispatch, method);
     }
 }

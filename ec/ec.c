@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "ec/chunk_protocol.h"
 
 // A drive is avoided for the failure time-out, doubled for each strike up to this many.
 #define AVOID_DOUBLINGS_MAX 5
@@ -57,7 +58,8 @@ static uint32_t strikes_of(const struct ec *ec, uint32_t drive)
 
 bool ec_drive_is_trusted(const struct ec *ec, uint32_t drive)
 {
-    if (!map_drive_is_up(cluster_view_map(ec->view), drive)) {
+    const struct cluster_map *map = cluster_view_map(ec->view);
+    if (!map_drive_is_up(map, drive) || map_drive(map, drive)->slow) {
         return false;
     }
     uint32_t strikes = strikes_of(ec, drive);
@@ -67,6 +69,12 @@ bool ec_drive_is_trusted(const struct ec *ec, uint32_t drive)
     uint64_t avoid = cluster_view_failure_timeout(ec->view)
                      << min_u64(strikes, AVOID_DOUBLINGS_MAX);
     return clock_now() > find_suspect(ec, drive)->struck_at + avoid;
+}
+
+bool ec_drive_takes_writes(const struct ec *ec, uint32_t drive)
+{
+    return ec_drive_is_trusted(ec, drive) &&
+           !map_drive_is_leaving(cluster_view_map(ec->view), drive);
 }
 
 void ec_note_drive(struct ec *ec, uint32_t drive, bool worked)
@@ -104,4 +112,36 @@ uint64_t ec_drive_timeout(const struct ec *ec, uint32_t drive, uint64_t usual)
 {
     uint32_t strikes = strikes_of(ec, drive);
     return strikes > 1 ? usual << min_u64(strikes - 1, TIMEOUT_DOUBLINGS_MAX) : usual;
+}
+
+void ec_note_client(struct ec *ec)
+{
+    ec->serving_until = clock_now() + CHUNK_BUSY_MEMORY;
+}
+
+bool ec_clients_are_busy(const struct ec *ec)
+{
+    return clock_now() < max_u64(ec->serving_until, ec->others_busy_until);
+}
+
+void ec_note_damage(struct ec *ec, struct chunk chunk)
+{
+    for (size_t i = 0; i < ec->damaged_count; i++) {
+        if (ec->damaged[i].drive == chunk.drive &&
+            ec->damaged[i].address.slot == chunk.address.slot) {
+            return;
+        }
+    }
+    if (ec->damaged_count < EC_DAMAGED_MAX) {
+        ec->damaged[ec->damaged_count++] = chunk;
+        waitlist_wake_one(&ec->damage_found);
+    }
+}
+
+struct chunk chunk_await_damaged(struct ec *ec)
+{
+    while (ec->damaged_count == 0) {
+        waitlist_wait(&ec->damage_found);
+    }
+    return ec->damaged[--ec->damaged_count];
 }

@@ -13,8 +13,16 @@ struct ec *ec_create(struct rpc *rpc, struct cluster_view *view);
 
 struct cluster_view *ec_view(const struct ec *ec);
 
-// Whether the map has the drive up, and it has not failed this core lately.
+// Whether the map has the drive up and not slow, and it has not failed this core lately.
 bool ec_drive_is_trusted(const struct ec *ec, uint32_t drive);
+
+// Whether it is trusted, and not leaving the cluster.
+bool ec_drive_takes_writes(const struct ec *ec, uint32_t drive);
+
+// Call it for each request of a client. Background work asks whether any core that it reads
+// through has had one lately.
+void ec_note_client(struct ec *ec);
+bool ec_clients_are_busy(const struct ec *ec);
 
 // Takes another's word that a drive is failing.
 void ec_distrust_drive(struct ec *ec, uint32_t drive);
@@ -23,8 +31,8 @@ void ec_distrust_drive(struct ec *ec, uint32_t drive);
 // last reports.
 struct ec_space {
     uint64_t total_bytes;
-    uint64_t free_bytes;  // on the drives that are up
-    uint32_t data_pieces; // the k that a new segment would get; 0 if none can be made
+    uint64_t free_bytes;  // on the drives that are up and in service
+    uint32_t data_pieces; // the k that a new segment would get; 0 if too few drives take writes
 };
 
 struct ec_space ec_space(struct ec *ec);

@@ -32,6 +32,17 @@ void placement_begin(struct placement *placement, const struct ec *ec, enum chun
     }
 }
 
+void placement_exclude_domain(struct placement *placement, const struct ec *ec, uint32_t domain)
+{
+    const struct cluster_map *map = cluster_view_map(ec_view(ec));
+
+    for (uint32_t drive = 1; drive <= placement->drive_count; drive++) {
+        if (map_drive_domain(map, drive) == domain) {
+            placement->verdicts[drive - 1] = PLACEMENT_FAILED;
+        }
+    }
+}
+
 void placement_end(struct placement *placement)
 {
     free(placement->verdicts);
@@ -43,7 +54,7 @@ static uint64_t rank_drive(const struct ec *ec, uint32_t drive, enum chunk_class
     struct chunk_usage usage = cluster_view_usage(view, drive);
     uint64_t rank = random_below(random_of_core(), ((uint64_t)usage.free + 1) << RANK_DRAW_BITS);
 
-    if (ec_drive_is_trusted(ec, drive)) {
+    if (ec_drive_takes_writes(ec, drive)) {
         rank |= RANK_TRUSTED;
     }
     if (usage.free > usage.data_reserve) {
@@ -64,10 +75,11 @@ static void find_candidates(const struct placement *placement, const struct ec *
 
     for (uint32_t drive = 1; drive <= placement->drive_count; drive++) {
         uint8_t verdict = placement->verdicts[drive - 1];
-        if (verdict == PLACEMENT_FAILED || !map_drive_is_up(map, drive)) {
+        if (verdict == PLACEMENT_FAILED || !map_drive_is_up(map, drive) ||
+            map_drive(map, drive)->state == MAP_DRIVE_REMOVED) {
             continue;
         }
-        struct candidate *best = &domains[map_node(map, map_drive(map, drive)->node)->domain];
+        struct candidate *best = &domains[map_drive_domain(map, drive)];
         if (verdict == PLACEMENT_FULL) {
             best->has_full_drive = true;
             continue;

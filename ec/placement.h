@@ -20,6 +20,7 @@ struct placement {
 // Starts with every drive untried, or with only those in `allowed` if that is not NULL.
 void placement_begin(struct placement *placement, const struct ec *ec, enum chunk_class class,
                      const uint32_t *allowed, size_t allowed_count);
+void placement_exclude_domain(struct placement *placement, const struct ec *ec, uint32_t domain);
 void placement_end(struct placement *placement);
 
 // Chooses between `fewest` and `most` drives, and returns their number. Domains that are down or

@@ -1,5 +1,6 @@
 #include "ec/segment.h"
 
+#include "base/memory.h"
 #include "base/sync.h"
 #include "ec/placement.h"
 
@@ -14,9 +15,30 @@ struct chunk segment_chunk(const struct segment *segment, uint32_t piece)
 {
     return (struct chunk){
         .drive = segment->pieces[piece].drive,
-        .address.name = {.segment = segment->id, .shard = segment->shard, .piece = (uint8_t)piece},
+        .address.name.segment = segment->id,
+        .address.name.shard = segment->shard,
+        .address.name.piece = (uint8_t)piece,
+        .address.name.copy = segment->pieces[piece].copy,
         .address.slot = segment->pieces[piece].slot,
     };
+}
+
+bool segment_has_chunk(const struct segment *segment, struct chunk chunk)
+{
+    uint32_t piece = chunk.address.name.piece;
+
+    return piece < segment_width(segment) && segment->pieces[piece].drive == chunk.drive &&
+           segment->pieces[piece].slot == chunk.address.slot &&
+           segment->pieces[piece].copy == chunk.address.name.copy;
+}
+
+void segment_set_chunk(struct segment *segment, struct chunk chunk)
+{
+    uint32_t piece = chunk.address.name.piece;
+
+    segment->pieces[piece].drive = chunk.drive;
+    segment->pieces[piece].slot = chunk.address.slot;
+    segment->pieces[piece].copy = chunk.address.name.copy;
 }
 
 void segment_encode(struct wire_writer *writer, const struct segment *segment)
@@ -28,6 +50,7 @@ void segment_encode(struct wire_writer *writer, const struct segment *segment)
     for (uint32_t i = 0; i < segment_width(segment); i++) {
         wire_put_u32(writer, segment->pieces[i].drive);
         wire_put_u32(writer, segment->pieces[i].slot);
+        wire_put_u16(writer, segment->pieces[i].copy);
     }
 }
 
@@ -46,27 +69,43 @@ void segment_decode(struct wire_reader *reader, struct segment *segment)
     for (uint32_t i = 0; i < segment_width(segment); i++) {
         segment->pieces[i].drive = wire_get_u32(reader);
         segment->pieces[i].slot = wire_get_u32(reader);
+        segment->pieces[i].copy = wire_get_u16(reader);
     }
 }
 
 bool segment_is_trusted(const struct ec *ec, const struct segment *segment)
 {
     for (uint32_t i = 0; i < segment_width(segment); i++) {
-        if (!ec_drive_is_trusted(ec, segment->pieces[i].drive)) {
+        if (!ec_drive_takes_writes(ec, segment->pieces[i].drive)) {
             return false;
         }
     }
     return true;
 }
 
-void segment_hold(struct segment_owner *owner, uint64_t id)
+bool segment_hold(struct segment_owner *owner, const struct segment *segment,
+                  enum chunk_class class)
 {
-    table_set_add(&owner->held, id);
+    if (segment_is_held(owner, segment->id)) {
+        return false;
+    }
+    struct held_segment *held = MEMORY_NEW(struct held_segment);
+    held->segment = *segment;
+    held->class = class;
+    table_insert(&owner->held, &held->indexed, segment->id);
+    list_append(&owner->held_list, &held->link);
+    return true;
 }
 
 void segment_let_go(struct segment_owner *owner, uint64_t id)
 {
-    table_set_remove(&owner->held, id);
+    struct table_link *link = table_find(&owner->held, id);
+    if (link != NULL) {
+        struct held_segment *held = CONTAINER_OF(link, struct held_segment, indexed);
+        table_remove(&owner->held, link);
+        list_remove(&owner->held_list, &held->link);
+        free(held);
+    }
 }
 
 bool segment_is_held(const struct segment_owner *owner, uint64_t id)
@@ -88,33 +127,50 @@ bool segment_owner_is_littered(const struct segment_owner *owner, uint32_t drive
     return table_find(&owner->littered, drive) != NULL;
 }
 
+void segment_owner_let_go_of_all(struct segment_owner *owner)
+{
+    LIST_FOR_EACH_SAFE (link, &owner->held_list) {
+        segment_let_go(owner, CONTAINER_OF(link, struct held_segment, link)->segment.id);
+    }
+}
+
 void segment_owner_destroy(struct segment_owner *owner)
 {
-    table_set_destroy(&owner->held);
+    segment_owner_let_go_of_all(owner);
+    table_destroy(&owner->held);
     table_set_destroy(&owner->littered);
 }
 
-static void note_outcome(struct piece_job *job)
+static int note_outcome(struct segment_owner *owner, struct chunk chunk, int status)
 {
-    if (job->status == -ESTALE) {
-        job->owner->fenced = true;
-    } else if (job->status != 0 && job->status != -ENOSPC) {
-        segment_owner_set_littered(job->owner, job->chunk.drive, true);
+    if (status == -ESTALE) {
+        owner->fenced = true;
+    } else if (status != 0 && status != -ENOSPC) {
+        segment_owner_set_littered(owner, chunk.drive, true);
     }
+    return status;
+}
+
+int segment_create_chunk(struct segment_owner *owner, enum chunk_class class, struct chunk *chunk)
+{
+    return note_outcome(owner, *chunk, chunk_create(owner->ec, chunk, class, owner->epoch));
+}
+
+void segment_free_chunk(struct segment_owner *owner, struct chunk chunk)
+{
+    note_outcome(owner, chunk, chunk_free(owner->ec, chunk, owner->epoch));
 }
 
 static void create_piece(void *argument)
 {
     struct piece_job *job = argument;
-    job->status = chunk_create(job->owner->ec, &job->chunk, job->class, job->owner->epoch);
-    note_outcome(job);
+    job->status = segment_create_chunk(job->owner, job->class, &job->chunk);
 }
 
 static void free_piece(void *argument)
 {
-    struct piece_job *job = argument;
-    job->status = chunk_free(job->owner->ec, job->chunk, job->owner->epoch);
-    note_outcome(job);
+    const struct piece_job *job = argument;
+    segment_free_chunk(job->owner, job->chunk);
 }
 
 void segment_free(struct segment_owner *owner, const struct segment *segment)
@@ -139,7 +195,7 @@ static bool create_pieces(struct segment_owner *owner, struct placement *placeme
     for (uint32_t i = 0; i < width; i++) {
         jobs[i] = (struct piece_job){owner, segment_chunk(segment, i), .class = placement->class};
     }
-    segment_hold(owner, segment->id);
+    segment_hold(owner, segment, placement->class);
     fiber_for_each(create_piece, jobs, width, sizeof jobs[0]);
 
     for (uint32_t i = 0; i < width; i++) {
@@ -184,17 +240,20 @@ static int create_placed(struct segment_owner *owner, struct placement *placemen
     return 0;
 }
 
-int segment_create(struct segment_owner *owner, enum chunk_class class, uint32_t data_pieces_max, struct segment *segment)
+int segment_create(struct segment_owner *owner, enum chunk_class class, uint32_t data_pieces_max,
+                   struct segment *segment)
 {
     const struct cluster_map *map = cluster_view_map(ec_view(owner->ec));
     const struct map_shard *shard = &map->shards[owner->shard];
-    bool journal = class == CHUNK_CLASS_JOURNAL;
+    bool is_moving = shard->next_journal_set_size > 0;
+    const uint32_t *journal_set = is_moving ? shard->next_journal_set : shard->journal_set;
     struct placement placement;
 
-    placement_begin(&placement, owner->ec, class, journal ? shard->journal_set : NULL,
-                    shard->journal_set_size);
-    int status = create_placed(owner, &placement, (uint32_t)min_u64(data_pieces_max, map->data_pieces),
-                               map->parity_pieces, segment);
+    placement_begin(&placement, owner->ec, class, class == CHUNK_CLASS_JOURNAL ? journal_set : NULL,
+                    is_moving ? shard->next_journal_set_size : shard->journal_set_size);
+    int status =
+        create_placed(owner, &placement, (uint32_t)min_u64(data_pieces_max, map->data_pieces),
+                      map->parity_pieces, segment);
     placement_end(&placement);
     return status;
 }

@@ -8,11 +8,12 @@
 // is smaller than the cluster's, and m never is.
 #pragma once
 
+#include "base/list.h"
 #include "base/table.h"
 #include "ec/chunk.h"
 #include "ec/code.h"
 
-#define SEGMENT_ENCODED_MAX (16 + 8 * CODE_PIECES_MAX)
+#define SEGMENT_ENCODED_MAX (16 + 10 * CODE_PIECES_MAX)
 
 struct segment {
     uint64_t id; // the epoch that made it, above a count within that epoch
@@ -22,6 +23,7 @@ struct segment {
     struct {
         uint32_t drive;
         uint32_t slot;
+        uint16_t copy;
     } pieces[CODE_PIECES_MAX];
 };
 
@@ -36,6 +38,10 @@ static inline uint32_t segment_width(const struct segment *segment)
 }
 
 struct chunk segment_chunk(const struct segment *segment, uint32_t piece);
+
+// Whether the chunk is that piece of the segment, and not a copy that has been replaced.
+bool segment_has_chunk(const struct segment *segment, struct chunk chunk);
+void segment_set_chunk(struct segment *segment, struct chunk chunk);
 
 void segment_encode(struct wire_writer *writer, const struct segment *segment);
 
@@ -53,10 +59,19 @@ struct segment_owner {
     uint32_t epoch;
     uint32_t created;
     struct table held;
+    struct list held_list; // of struct held_segment
     struct table littered; // drives that may hold orphans
     bool fenced;           // a drive has seen a later epoch, so nothing more will work
 };
 
+struct held_segment {
+    struct list_link link;
+    struct table_link indexed;
+    struct segment segment; // its drives are right, but its slots may not be known yet
+    enum chunk_class class;
+};
+
+void segment_owner_let_go_of_all(struct segment_owner *owner);
 void segment_owner_destroy(struct segment_owner *owner);
 
 // Makes a segment whose k is as large as the cluster allows, up to `data_pieces_max`. One of
@@ -67,7 +82,15 @@ int segment_create(struct segment_owner *owner, enum chunk_class class, uint32_t
 // Frees the chunks that can be reached, and lets go of the segment.
 void segment_free(struct segment_owner *owner, const struct segment *segment);
 
-void segment_hold(struct segment_owner *owner, uint64_t id);
+// Frees one chunk, or leaves it to a sweep.
+void segment_free_chunk(struct segment_owner *owner, struct chunk chunk);
+
+// Creates one chunk, and sets its slot.
+int segment_create_chunk(struct segment_owner *owner, enum chunk_class class, struct chunk *chunk);
+
+// Returns false, and does nothing, if it is held already.
+bool segment_hold(struct segment_owner *owner, const struct segment *segment,
+                  enum chunk_class class);
 void segment_let_go(struct segment_owner *owner, uint64_t id);
 bool segment_is_held(const struct segment_owner *owner, uint64_t id);
 

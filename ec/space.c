@@ -4,6 +4,12 @@
 
 #define ESTIMATE_LIFETIME (50 * MILLISECOND)
 
+// A shard keeps about so many segments open, and so many as plain copies: its journal and small
+// runs. At their longest, the journals take this share of the drives besides.
+#define OPEN_SEGMENTS 2
+#define COPIED_SEGMENTS 5
+#define JOURNALS_SHARE 32
+
 // How many segments of `width` chunks fit, when each needs that many different domains.
 static uint64_t count_segments(const uint64_t *chunks, uint32_t domain_count, uint32_t width)
 {
@@ -34,33 +40,53 @@ static uint64_t count_bytes(const struct cluster_map *map, const uint64_t *chunk
     return segments * k * map->chunk_blocks * BLOCK_BYTES;
 }
 
+// The k of a segment on the domains that have any chunks.
+static uint32_t achievable_data_pieces(const struct cluster_map *map, const uint64_t *chunks)
+{
+    uint32_t domains = 0;
+
+    for (uint32_t i = 0; i < map->domain_count; i++) {
+        domains += chunks[i] > 0;
+    }
+    return (uint32_t)min_u64(map->data_pieces, domains - min_u64(domains, map->parity_pieces));
+}
+
+// What journals, small runs and open segments take, however little is stored.
+static uint64_t overhead_bytes(const struct cluster_map *map, uint64_t total_bytes, uint32_t k)
+{
+    uint64_t width = k + map->parity_pieces;
+    uint64_t chunks = OPEN_SEGMENTS * width + COPIED_SEGMENTS * (1 + (uint64_t)map->parity_pieces);
+    uint64_t fixed = map->shard_count * chunks * map->chunk_blocks * BLOCK_BYTES * k / width;
+
+    return min_u64(fixed + total_bytes / JOURNALS_SHARE, total_bytes / 2);
+}
+
 static struct ec_space estimate(const struct ec *ec)
 {
     const struct cluster_map *map = cluster_view_map(ec->view);
-    uint64_t *total = memory_zeroed(map->domain_count, sizeof *total);
-    uint64_t *spare = memory_zeroed(map->domain_count, sizeof *spare);
-    bool *is_up = memory_zeroed(map->domain_count, sizeof *is_up);
-    uint32_t domains_up = 0;
+    uint64_t *total = memory_zeroed(3 * (size_t)map->domain_count, sizeof *total);
+    uint64_t *spare = total + map->domain_count;
+    uint64_t *writable = spare + map->domain_count;
 
     for (uint32_t drive = 1; drive <= map->drive_count; drive++) {
-        uint32_t domain = map_node(map, map_drive(map, drive)->node)->domain;
         struct chunk_usage usage = cluster_view_usage(ec->view, drive);
+        uint32_t domain = map_drive_domain(map, drive);
 
-        total[domain] += usage.total - min_u64(usage.total, usage.data_reserve);
-        if (map_drive_is_up(map, drive)) {
+        if (!map_drive_is_leaving(map, drive)) {
+            total[domain] += usage.total - min_u64(usage.total, usage.data_reserve);
+        }
+        if (ec_drive_takes_writes(ec, drive)) {
             spare[domain] += usage.free - min_u64(usage.free, usage.data_reserve);
-            domains_up += !is_up[domain];
-            is_up[domain] = true;
+            writable[domain]++;
         }
     }
-    struct ec_space space = {.total_bytes = count_bytes(map, total, map->data_pieces)};
-    if (domains_up > map->parity_pieces) {
-        space.data_pieces = (uint32_t)min_u64(map->data_pieces, domains_up - map->parity_pieces);
-        space.free_bytes = min_u64(count_bytes(map, spare, space.data_pieces), space.total_bytes);
-    }
+    struct ec_space space = {.data_pieces = achievable_data_pieces(map, writable)};
+    uint32_t k = achievable_data_pieces(map, total);
+
+    space.total_bytes = count_bytes(map, total, k);
+    space.total_bytes -= overhead_bytes(map, space.total_bytes, k);
+    space.free_bytes = min_u64(count_bytes(map, spare, space.data_pieces), space.total_bytes);
     free(total);
-    free(spare);
-    free(is_up);
     return space;
 }
 

@@ -27,9 +27,13 @@ struct stripe_range {
 };
 
 // Returns blocks that match their checksums, decoded from the other pieces where the piece itself
-// is out of reach, late or wrong. Fails with:
+// is out of reach, late or wrong. Damage goes to chunk_await_damaged(). Fails with:
 //   -ENOENT     a chunk is gone and too few remain, so the address may be stale
 //   -EHOSTDOWN  too few drives answered; try again later
 //   -EIO        every drive answered, and no k of them give the right bytes
 int stripe_read(struct ec *ec, const struct segment *segment, struct stripe_range range,
                 struct slice *blocks);
+
+// The same, for those who repair: it does not report the damage that it meets.
+int stripe_recover(struct ec *ec, const struct segment *segment, struct stripe_range range,
+                   struct slice *blocks);

@@ -1,7 +1,6 @@
 // The reader knows only the checksums of the blocks that it wants. So it cannot tell which source
 // of a wrong decoding was at fault, and instead tries other sets of k sources until one fits.
 #include "base/hash.h"
-#include "base/log.h"
 #include "base/sync.h"
 #include "ec/ec_private.h"
 #include "ec/stripe.h"
@@ -193,8 +192,9 @@ static int read_degraded(struct ec *ec, const struct segment *segment, struct st
     return status;
 }
 
-int stripe_read(struct ec *ec, const struct segment *segment, struct stripe_range range,
-                struct slice *blocks)
+// `*is_damaged` tells whether the piece's drive answered, but not with the right bytes.
+static int read_range(struct ec *ec, const struct segment *segment, struct stripe_range range,
+                      struct slice *blocks, bool *is_damaged)
 {
     struct source own = {0};
 
@@ -204,13 +204,30 @@ int stripe_read(struct ec *ec, const struct segment *segment, struct stripe_rang
         own.tried = true;
         own.status = chunk_read(ec, chunk, range.first_row, range.rows, &own.blocks);
     }
-    if (own.tried && own.status == 0) {
-        if (all_rows_are_right(&range, own.blocks)) {
-            *blocks = own.blocks;
-            return 0;
-        }
-        log_warning("drive %u returned wrong bytes in slot %u, near block %u", chunk.drive,
-                    chunk.address.slot, range.first_row);
+    *is_damaged = false;
+    if (own.tried && own.status == 0 && all_rows_are_right(&range, own.blocks)) {
+        *blocks = own.blocks;
+        return 0;
     }
+    *is_damaged = own.tried && (own.status == 0 || own.status == -EIO || own.status == -ENOENT);
     return read_degraded(ec, segment, range, own, blocks);
+}
+
+int stripe_recover(struct ec *ec, const struct segment *segment, struct stripe_range range,
+                   struct slice *blocks)
+{
+    bool is_damaged;
+    return read_range(ec, segment, range, blocks, &is_damaged);
+}
+
+int stripe_read(struct ec *ec, const struct segment *segment, struct stripe_range range,
+                struct slice *blocks)
+{
+    bool is_damaged;
+
+    int status = read_range(ec, segment, range, blocks, &is_damaged);
+    if (status == 0 && is_damaged) {
+        ec_note_damage(ec, segment_chunk(segment, range.piece));
+    }
+    return status;
 }

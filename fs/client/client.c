@@ -45,6 +45,7 @@ struct fs_space fs_space(struct fs_client *client)
 
 void effort_begin(struct effort *effort, struct fs_client *client, const struct fs_caller *caller)
 {
+    ec_note_client(client->ec);
     *effort = (struct effort){.client = client, .deadline = clock_now() + PATIENCE};
     if (caller != NULL) {
         effort->caller = *caller;

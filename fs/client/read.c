@@ -129,7 +129,7 @@ static int read_range(struct effort *effort, struct fs_handle file, uint64_t off
         uint32_t layout = 0;
         int status = try_read(effort, file, offset, size, data, attributes, &layout);
 
-        if (status == -ENOENT && layout != failed_layout) {
+        if ((status == -ENOENT || status == -EIO) && layout != failed_layout) {
             failed_layout = layout;
             continue;
         }

@@ -43,11 +43,13 @@ static const struct {
     {SHARD_BORROW, serve_borrow},
     {SHARD_DELIVER, serve_deliver},
     {SHARD_FETCH, serve_fetch},
+    {SHARD_REPAIR, serve_repair},
 };
 
 struct route {
     struct host *host;
     shard_handler handler;
+    bool is_from_client;
 };
 
 struct host {
@@ -129,6 +131,9 @@ static int route_request(void *context, struct rpc_request *rpc)
     if (id >= map->shard_count) {
         return SHARD_ELSEWHERE;
     }
+    if (route->is_from_client) {
+        ec_note_client(route->host->options.ec);
+    }
     request.host = hosts->hosts[map->shards[id].core % hosts->count];
     core_call(request.host->core, serve_on_core, &request);
     return request.status;
@@ -141,6 +146,7 @@ static void follow_assignment(struct host *host, uint32_t id)
 
     if (hosted != NULL) {
         if (hosted->shard->store.owner.epoch == epoch) {
+            shard_note_map(hosted->shard);
             return;
         }
         shard_stop(hosted->shard);
@@ -166,6 +172,16 @@ static void follow_map(void *argument)
             follow_assignment(host, id);
         }
         cluster_view_wait(host->view, NEVER);
+    }
+}
+
+static void report_damage(void *argument)
+{
+    const struct host *host = argument;
+
+    for (;;) {
+        scrubber_request_repair(host->options.rpc, host->view,
+                                chunk_await_damaged(host->options.ec));
     }
 }
 
@@ -195,8 +211,10 @@ void shard_host_start(struct shard_hosts *hosts, struct rpc *rpc, struct cluster
     hosts->hosts[core_index(host->core)] = host;
 
     for (size_t i = 0; i < ARRAY_LENGTH(handlers); i++) {
-        host->routes[i] = (struct route){host, handlers[i].handler};
+        host->routes[i] =
+            (struct route){host, handlers[i].handler, (int)handlers[i].method >= RPC_SERVICE_FILES};
         rpc_register(rpc, handlers[i].method, route_request, &host->routes[i]);
     }
     fiber_spawn(follow_map, host);
+    fiber_spawn(report_damage, host);
 }

@@ -19,6 +19,7 @@ enum key_space {
     KEYS_LOAN,      // the first inode number of the loan
     KEYS_NEXT_LOAN, // nothing
     KEYS_TRIM,      // file system, inode
+    KEYS_SCRUB,     // nothing
 };
 
 enum file_record {

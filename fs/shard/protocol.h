@@ -30,6 +30,7 @@ enum shard_method {
     SHARD_BORROW,                         // u32 borrower -> u64 first inode number
     SHARD_DELIVER,                        // u32 sender; the payload is births
     SHARD_FETCH,                          // u64 after -> births
+    SHARD_REPAIR,                         // u32 drive, the address of a damaged chunk
 };
 
 // Besides the errors of POSIX and of RPC, a shard answers:

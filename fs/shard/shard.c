@@ -18,6 +18,7 @@ static const chore_function chore_functions[CHORE_COUNT] = {
     [CHORE_PACK] = packer_chore,           [CHORE_SEAL] = reservations_chore,
     [CHORE_FREE] = collector_free_chore,   [CHORE_COMPACT] = collector_compact_chore,
     [CHORE_TRIM] = trimmer_chore,          [CHORE_SWEEP] = sweeper_chore,
+    [CHORE_HEAL] = healer_chore,           [CHORE_SCRUB] = scrubber_chore,
     [CHORE_BIRTHS] = births_chore,         [CHORE_INTENTS] = participant_chore,
     [CHORE_DECISIONS] = coordinator_chore, [CHORE_REPLIES] = mutation_forget_chore,
 };
@@ -114,6 +115,12 @@ struct shard *shard_start(const struct shard_options *options)
                               });
     fiber_spawn(live, shard);
     return shard;
+}
+
+void shard_note_map(struct shard *shard)
+{
+    shard_wake(shard, CHORE_HEAL);
+    shard_wake(shard, CHORE_SCRUB);
 }
 
 void shard_stop(struct shard *shard)

@@ -4,6 +4,9 @@
 
 #include "fs/shard/data/packer.h"
 #include "fs/shard/data/reservations.h"
+#include "fs/shard/heal/healer.h"
+#include "fs/shard/heal/pace.h"
+#include "fs/shard/heal/scrubber.h"
 #include "fs/shard/store/store.h"
 
 // Background work, each in a fiber of its own.
@@ -14,6 +17,8 @@ enum chore {
     CHORE_COMPACT,   // empties segments with little live in them
     CHORE_TRIM,      // removes the extents of truncated and deleted files
     CHORE_SWEEP,     // frees chunks that belong to no segment
+    CHORE_HEAL,      // surveys protection, and rebuilds, widens and rebalances
+    CHORE_SCRUB,     // checks and repairs what is stored
     CHORE_BIRTHS,    // delivers the new inodes that an earlier epoch left
     CHORE_INTENTS,   // asks what became of plans that this shard has prepared
     CHORE_DECISIONS, // repeats decisions that their participants may have missed
@@ -48,12 +53,18 @@ struct shard {
 
     struct reservations reservations;
     struct packer packer;
+    struct pace pace;
+    struct healer healer;
+    struct scrubber scrubber;
     struct births *births;
     struct table active_plans; // those it coordinates, and has yet to decide
 };
 
 // Takes the shard over in the background, and then serves.
 struct shard *shard_start(const struct shard_options *options);
+
+// Tells it that the map has changed.
+void shard_note_map(struct shard *shard);
 
 // Stops serving at once. The shard frees itself when its fibers have ended.
 void shard_stop(struct shard *shard);

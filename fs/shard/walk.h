@@ -3,7 +3,7 @@
 
 #include "fs/shard/operation.h"
 
-#define WALK_VALUE_MAX (4 * KIB)
+#define WALK_VALUE_MAX (6 * KIB)
 
 struct walk {
     struct key first; // moves on as the walk does

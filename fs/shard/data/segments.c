@@ -8,6 +8,12 @@ static uint64_t use_of(const struct operation *operation, const struct segment_r
     return min_u64(use, SEGMENT_USE_FULL);
 }
 
+void segments_decode(struct wire_reader *value, struct segment_record *record)
+{
+    record->live_blocks = wire_get_u64(value);
+    segment_decode(value, &record->segment);
+}
+
 bool segments_find(struct operation *operation, uint64_t id, struct segment_record *record)
 {
     struct wire_reader value;
@@ -17,9 +23,20 @@ bool segments_find(struct operation *operation, uint64_t id, struct segment_reco
     if (!operation_get(operation, &key, &value)) {
         return false;
     }
-    record->live_blocks = wire_get_u64(&value);
-    segment_decode(&value, &record->segment);
+    segments_decode(&value, record);
     return operation_check(operation, &value, "a segment");
+}
+
+static int fetch(struct operation *operation, void *argument)
+{
+    struct segment_record *record = argument;
+    return segments_find(operation, record->segment.id, record) ? 0 : -ENOENT;
+}
+
+int segments_fetch(struct operation *operation, uint64_t id, struct segment_record *record)
+{
+    record->segment.id = id;
+    return operation_run(operation, fetch, record);
 }
 
 bool segments_load(struct operation *operation, uint64_t id, struct segment_record *record)
@@ -31,7 +48,7 @@ bool segments_load(struct operation *operation, uint64_t id, struct segment_reco
     return found;
 }
 
-static void store(struct operation *operation, const struct segment_record *record)
+void segments_store(struct operation *operation, const struct segment_record *record)
 {
     uint8_t storage[16 + SEGMENT_ENCODED_MAX];
     struct wire_writer value = value_begin(storage, sizeof storage);
@@ -59,7 +76,7 @@ static void index_use(struct operation *operation, uint64_t id, uint64_t use, bo
 
 void segments_add(struct operation *operation, const struct segment *segment)
 {
-    store(operation, &(struct segment_record){.segment = *segment});
+    segments_store(operation, &(struct segment_record){.segment = *segment});
     index_use(operation, segment->id, 0, true);
 }
 
@@ -85,7 +102,7 @@ void segments_add_live(struct operation *operation, uint64_t id, int64_t blocks)
     }
     uint64_t use_before = use_of(operation, &record);
     record.live_blocks += (uint64_t)blocks;
-    store(operation, &record);
+    segments_store(operation, &record);
 
     uint64_t use = use_of(operation, &record);
     if (use != use_before) {
@@ -122,6 +139,19 @@ void segments_add_writer(struct operation *operation, const struct placed_stripe
     key_of_shard(&key, KEYS_STRIPE, stripe->segment,
                  (uint64_t)stripe->first_row << 32 | (1 + position));
     transaction_put(operation->transaction, &key, &value);
+}
+
+bool segments_parse_stripe(struct bytes key, struct wire_reader *value,
+                           struct placed_stripe *stripe)
+{
+    if ((uint32_t)key_second_number(key) != 0) {
+        return false;
+    }
+    stripe->segment = key_first_number(key);
+    stripe->first_row = (uint32_t)(key_second_number(key) >> 32);
+    stripe->rows = wire_get_u32(value);
+    stripe->checksums = *value;
+    return !value->failed;
 }
 
 bool segments_parse_writer(struct bytes key, struct wire_reader *value, struct writer *writer)

@@ -28,6 +28,15 @@ bool segments_find(struct operation *operation, uint64_t id, struct segment_reco
 // For a segment that an extent names, so that its absence is damage.
 bool segments_load(struct operation *operation, uint64_t id, struct segment_record *record);
 
+// Decodes a record of KEYS_SEGMENT, past its version.
+void segments_decode(struct wire_reader *value, struct segment_record *record);
+
+// Looks a segment up in a transaction of its own. Fails with -ENOENT if it has gone.
+int segments_fetch(struct operation *operation, uint64_t id, struct segment_record *record);
+
+// Changes where a segment's chunks are.
+void segments_store(struct operation *operation, const struct segment_record *record);
+
 void segments_add(struct operation *operation, const struct segment *segment);
 
 // Deletes a segment that has nothing live. Its stripes and writers must be gone already.
@@ -39,6 +48,10 @@ void segments_add_live(struct operation *operation, uint64_t id, int64_t blocks)
 void segments_add_stripe(struct operation *operation, const struct placed_stripe *stripe);
 void segments_add_writer(struct operation *operation, const struct placed_stripe *stripe,
                          size_t position, const struct writer *writer);
+
+// Decodes a record of KEYS_STRIPE, past its version, if it is a stripe.
+bool segments_parse_stripe(struct bytes key, struct wire_reader *value,
+                           struct placed_stripe *stripe);
 
 // Decodes a record of KEYS_STRIPE, past its version, if it is a writer.
 bool segments_parse_writer(struct bytes key, struct wire_reader *value, struct writer *writer);

@@ -29,9 +29,7 @@ static int judge(struct operation *operation, void *argument)
     if (segment_epoch(name->segment) > owner->epoch || segment_is_held(owner, name->segment)) {
         verdict->is_orphan = false;
     } else if (segments_find(operation, name->segment, &record)) {
-        verdict->is_orphan = name->piece >= segment_width(&record.segment) ||
-                             record.segment.pieces[name->piece].drive != verdict->chunk.drive ||
-                             record.segment.pieces[name->piece].slot != verdict->chunk.address.slot;
+        verdict->is_orphan = !segment_has_chunk(&record.segment, verdict->chunk);
     } else {
         verdict->is_orphan = true;
     }

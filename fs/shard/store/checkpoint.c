@@ -43,6 +43,7 @@ static int flush(struct store *store, uint64_t deadline)
 
     if (tree->frozen == NULL) {
         tree_freeze(tree);
+        store->checkpoint_is_wanted = false;
         store->frozen_sequence = journal_last_sequence(store->journal);
         store->frozen_at_bytes = journal_written_bytes(store->journal);
         waitlist_wake_all(&store->checkpointed);
@@ -66,7 +67,11 @@ static int flush(struct store *store, uint64_t deadline)
 int checkpoint_take(struct store *store, uint64_t deadline)
 {
     int status = flush(store, deadline);
-    return status != 0 ? status : store_manifest(store, deadline);
+    if (status == 0) {
+        status = store_manifest(store, deadline);
+    }
+    store->checkpoint_count += status == 0;
+    return status;
 }
 
 // Whether `times` the usual interval between checkpoints has gone by.
@@ -116,8 +121,8 @@ static void run_checkpointer(void *argument)
         if (!list_is_empty(&tree->retired)) {
             status = store_manifest(store, NEVER);
         }
-        if (status == 0 && (tree->frozen != NULL || has_grown(store, 1) ||
-                            (quiet && memtable_bytes(tree->active) > 0))) {
+        if (status == 0 && (tree->frozen != NULL || store->checkpoint_is_wanted ||
+                            has_grown(store, 1) || (quiet && memtable_bytes(tree->active) > 0))) {
             status = checkpoint_take(store, NEVER);
         } else if (status == 0) {
             event_wait_until(&store->checkpoint_due, next_quiet);

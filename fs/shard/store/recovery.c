@@ -19,6 +19,11 @@ struct fence_job {
     int status;
 };
 
+struct fencing {
+    size_t count;
+    struct fence_job jobs[2 * MAP_JOURNAL_SET_MAX];
+};
+
 static const struct cluster_map *map_of(const struct recovery *recovery)
 {
     return cluster_view_map(ec_view(recovery->owner->ec));
@@ -55,33 +60,59 @@ static int newest_first(const void *left, const void *right)
     return a->piece - b->piece;
 }
 
-static int fence_journal_set(struct recovery *recovery)
+// Returns the drive's job, which is new unless the other set has it too.
+static const struct fence_job *add_job(struct fencing *fencing, struct recovery *recovery,
+                                       uint32_t drive)
 {
-    const struct map_shard *shard = &map_of(recovery)->shards[recovery->owner->shard];
-    struct fence_job jobs[MAP_JOURNAL_SET_MAX];
-    uint32_t count = shard->journal_set_size;
+    for (size_t i = 0; i < fencing->count; i++) {
+        if (fencing->jobs[i].drive == drive) {
+            return &fencing->jobs[i];
+        }
+    }
+    fencing->jobs[fencing->count] = (struct fence_job){.recovery = recovery, .drive = drive};
+    return &fencing->jobs[fencing->count++];
+}
+
+static int check_fenced(struct recovery *recovery, const struct fence_job *const *set,
+                        uint32_t size)
+{
     uint32_t missing = 0;
 
-    for (uint32_t i = 0; i < count; i++) {
-        jobs[i] = (struct fence_job){.recovery = recovery, .drive = shard->journal_set[i]};
-    }
-    fiber_for_each(fence_and_list, jobs, count, sizeof jobs[0]);
-    for (uint32_t i = 0; i < count; i++) {
-        if (jobs[i].status == -ESTALE) {
+    for (uint32_t i = 0; i < size; i++) {
+        if (set[i]->status == -ESTALE) {
             recovery->owner->fenced = true;
             return error_set(recovery->error, -ESTALE, "a newer owner has fenced its journal");
         }
-        missing += jobs[i].status != 0;
+        missing += set[i]->status != 0;
     }
     if (missing > map_of(recovery)->parity_pieces) {
         return error_set(recovery->error, -EHOSTDOWN,
                          "%u of its %u journal drives are out of reach, and it can spare %u",
-                         missing, count, map_of(recovery)->parity_pieces);
+                         missing, size, map_of(recovery)->parity_pieces);
     }
+    return 0;
+}
+
+// While the journal moves, an earlier owner may have written in either set.
+static int fence_journal_sets(struct recovery *recovery)
+{
+    struct map_shard shard = map_of(recovery)->shards[recovery->owner->shard];
+    const struct fence_job *present[MAP_JOURNAL_SET_MAX];
+    const struct fence_job *next[MAP_JOURNAL_SET_MAX];
+    struct fencing fencing = {.count = 0};
+
+    for (uint32_t i = 0; i < shard.journal_set_size; i++) {
+        present[i] = add_job(&fencing, recovery, shard.journal_set[i]);
+    }
+    for (uint32_t i = 0; i < shard.next_journal_set_size; i++) {
+        next[i] = add_job(&fencing, recovery, shard.next_journal_set[i]);
+    }
+    fiber_for_each(fence_and_list, fencing.jobs, fencing.count, sizeof fencing.jobs[0]);
     if (recovery->found_count > 0) {
         qsort(recovery->found, recovery->found_count, sizeof *recovery->found, newest_first);
     }
-    return 0;
+    int status = check_fenced(recovery, present, shard.journal_set_size);
+    return status != 0 ? status : check_fenced(recovery, next, shard.next_journal_set_size);
 }
 
 static int explain(struct recovery *recovery, int status, const struct copies *copies,
@@ -225,7 +256,7 @@ int recovery_replay(struct segment_owner *owner, const struct recovery_listener 
 {
     struct recovery recovery = {.owner = owner, .listener = listener, .error = error};
 
-    int status = fence_journal_set(&recovery);
+    int status = fence_journal_sets(&recovery);
     if (status == 0) {
         status = replay_newest(&recovery);
     }

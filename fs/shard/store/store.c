@@ -62,7 +62,7 @@ static int replay(struct store *store, struct error *error)
     if (status != 0) {
         tree_destroy(&store->tree);
         tree_init(&store->tree, &store->owner, store->options.cache);
-        table_set_destroy(&store->owner.held);
+        segment_owner_let_go_of_all(&store->owner);
         return status;
     }
     for (const struct memtable_entry *entry = memtable_seek(store->tree.active, (struct bytes){0});
@@ -117,6 +117,27 @@ void store_destroy(struct store *store)
     }
     tree_destroy(&store->tree);
     segment_owner_destroy(&store->owner);
+}
+
+void store_renew_journal(struct store *store)
+{
+    store->checkpoint_is_wanted = true;
+    event_raise(&store->checkpoint_due);
+}
+
+void store_rewrite(struct store *store, uint64_t segment)
+{
+    for (size_t i = 0; i < store->tree.run_count; i++) {
+        struct run *run = store->tree.runs[i];
+        for (size_t part = 0; part < run->blob.part_count; part++) {
+            if (run->blob.parts[part].segment.id == segment) {
+                run->is_doubted = true;
+                event_raise(&store->merge_due);
+                return;
+            }
+        }
+    }
+    store_renew_journal(store);
 }
 
 bool store_pause(struct store *store, uint64_t duration)

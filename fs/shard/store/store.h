@@ -32,6 +32,8 @@ struct store {
     struct waitlist stopping;
 
     struct fiber_group background;
+    bool checkpoint_is_wanted; // until its memtable has been frozen
+    uint64_t checkpoint_count;
     struct event checkpoint_due;
     struct event merge_due;
     struct waitlist checkpointed;
@@ -51,6 +53,12 @@ void store_stop(struct store *store);
 
 // Waits for the store's own fibers. Nobody else may still be using it.
 void store_destroy(struct store *store);
+
+// Has a segment of the tree or the journal written again elsewhere, in the background.
+void store_rewrite(struct store *store, uint64_t segment);
+
+// Has the whole journal replaced by a checkpoint, in the background.
+void store_renew_journal(struct store *store);
 
 // Sleeps, and returns false as soon as the store is stopped.
 bool store_pause(struct store *store, uint64_t duration);

@@ -169,6 +169,11 @@ static size_t choose_inputs(const struct tree *tree, size_t *first)
 {
     size_t idle = count_mergeable(tree, 0, false);
 
+    for (*first = 0; *first < tree->run_count && tree->run_count < CROWDED; ++*first) {
+        if (tree->runs[*first]->is_doubted && !tree->runs[*first]->merging) {
+            return 1;
+        }
+    }
     *first = 0;
     if (idle == tree->run_count && is_full_of_tombstones(tree)) {
         return idle;
@@ -201,6 +206,8 @@ int tree_merge(struct tree *tree)
     int status = run_merge(&merge, size_bytes);
     for (size_t i = 0; i < merge.input_count; i++) {
         merge.inputs[i]->merging = false;
+        // One that cannot be read must not keep all other merges waiting.
+        merge.inputs[i]->is_doubted &= status != -EIO;
     }
     return status == 0 ? 1 : status;
 }

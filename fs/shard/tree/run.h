@@ -14,8 +14,9 @@ struct run {
 
     uint64_t cache_base; // from page_cache_new_run()
     uint32_t references;
-    bool merging; // it is an input of a merge in progress
-    bool retired; // a merge has replaced it, and its blocks may be gone
+    bool merging;    // it is an input of a merge in progress
+    bool is_doubted; // it is damaged or on a leaving drive, and a merge must write it again
+    bool retired;    // a merge has replaced it, and its blocks may be gone
     struct list_link link;
 };
 
