@@ -306,9 +306,7 @@ static int add_firmware(const struct key *key, char *text, void *field, struct e
 // ---- The keys of each section
 
 #define KEY(key_name, type, member, reader, ...)                                                   \
-    {                                                                                              \
-        .name = (key_name), .offset = offsetof(struct type, member), .read = (reader), __VA_ARGS__ \
-    }
+    {.name = (key_name), .offset = offsetof(struct type, member), .read = (reader), __VA_ARGS__}
 
 static const struct key cluster_keys[] = {
     KEY("name", config_cluster, name, read_name, .required = true),

@@ -21,10 +21,7 @@ struct cli_option {
     bool required;
 };
 
-#define CLI_OPTION_JSON                                                                            \
-    {                                                                                              \
-        .name = "json", .help = "Print JSON"                                                       \
-    }
+#define CLI_OPTION_JSON {.name = "json", .help = "Print JSON"}
 
 struct cli_command;
 

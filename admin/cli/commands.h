@@ -16,15 +16,15 @@ extern const struct cli_command command_local_kill;
 extern const struct cli_command command_local_start;
 
 #define CLI_OPTION_CONFIG                                                                          \
-    {                                                                                              \
-        .name = "config", .value = "FILE", .help = "The cluster's config",                         \
-        .variable = "WEFT_CONFIG", .required = true                                                \
-    }
+    {.name = "config",                                                                             \
+     .value = "FILE",                                                                              \
+     .help = "The cluster's config",                                                               \
+     .variable = "WEFT_CONFIG",                                                                    \
+     .required = true}
 
 // Pass its value to credential_directory().
 #define CLI_OPTION_CREDENTIAL                                                                      \
-    {                                                                                              \
-        .name = "credential", .value = "DIR",                                                      \
-        .help = "The operator's keys; by default ~/.config/weft/CLUSTER",                          \
-        .variable = "WEFT_CREDENTIAL"                                                              \
-    }
+    {.name = "credential",                                                                         \
+     .value = "DIR",                                                                               \
+     .help = "The operator's keys; by default ~/.config/weft/CLUSTER",                             \
+     .variable = "WEFT_CREDENTIAL"}

@@ -4,35 +4,43 @@ import json
 import os
 import subprocess
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 TIMEOUT_SECONDS = 120
 
+Result = subprocess.CompletedProcess[Any]
+Answer = tuple[int, Any]
 
-def clean_environment():
-    """Ours, but without what would point weft at some other cluster, or curl at a proxy."""
+
+def clean_environment() -> dict[str, str]:
+    """Ours, but without what would point weft at some other cluster."""
     return {
         name: value
         for name, value in os.environ.items()
-        if name == "WEFT_VERBOSE" or not (name.startswith("WEFT_") or name.lower().endswith("proxy"))
+        if name == "WEFT_VERBOSE" or not name.startswith("WEFT_")
     }
 
 
-def run(*command, env=None, status=0, **options):
+def run(
+    *command: object, env: dict[str, str] | None = None, status: int | None = 0, **options: Any
+) -> Result:
     """Runs a command, and checks its exit status unless `status` is None."""
+    options.setdefault("text", True)
     result = subprocess.run(
         [str(word) for word in command],
         env=env or clean_environment(),
         capture_output=True,
         timeout=TIMEOUT_SECONDS,
         check=False,
-        **{"text": True, **options},
+        **options,
     )
     assert status in (None, result.returncode), f"{command}: {result.returncode}: {result.stderr}"
     return result
 
 
-def wait_until(condition, what):
+def wait_until(condition: Callable[[], Any], what: object) -> Any:
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (value := condition()):
@@ -41,91 +49,93 @@ def wait_until(condition, what):
     return value
 
 
-def fetch(*curl_arguments, prefix=()):
+def fetch(*curl_arguments: object, prefix: Sequence[str] = ()) -> Answer:
     """The HTTP status and the JSON of an answer, or (0, None) if none came."""
-    command = ["curl", "--silent", "--write-out", "\n%{http_code}", *curl_arguments]
-    body, _, code = run(*prefix, *command, status=None).stdout.rpartition("\n")
+    command = ["curl", "--silent", "--noproxy", "*", "--write-out", "\n%{http_code}"]
+    body, _, code = run(*prefix, *command, *curl_arguments, status=None).stdout.rpartition("\n")
     return int(code), json.loads(body) if body else None
 
 
 class LocalCluster:
     """Nodes count from 1. With `user`, a number, everything runs as that user."""
 
-    def __init__(self, weft, directory, user=None):
+    def __init__(self, weft: Path, directory: Path, user: int | None = None) -> None:
         self.binary = weft
         self.directory = Path(directory)
         self.env = clean_environment()
-        self.identity = {} if user is None else {"user": user, "group": user, "extra_groups": []}
+        self.identity: dict[str, Any] = {}
+        if user is not None:
+            self.identity = {"user": user, "group": user, "extra_groups": []}
 
-    def weft(self, *arguments, status=0):
+    def weft(self, *arguments: object, status: int | None = 0) -> Result:
         return run(self.binary, *arguments, env=self.env, status=status, **self.identity)
 
-    def up(self, *options):
+    def up(self, *options: object) -> Result:
         result = self.weft("local", "up", self.directory, *options)
         script = 'source "$0" && env --null'
         listing = run("bash", "-c", script, self.directory / "env", **self.identity).stdout
         self.env = dict(line.split("=", 1) for line in listing.split("\0") if line)
         return result
 
-    def down(self):
+    def down(self) -> None:
         self.weft("local", "down", self.directory)
 
-    def kill(self, *nodes):
+    def kill(self, *nodes: int) -> None:
         for node in nodes:
             self.weft("local", "kill", self.directory, node)
 
-    def start(self, *nodes):
+    def start(self, *nodes: int) -> None:
         for node in nodes:
             self.weft("local", "start", self.directory, node)
 
-    def pid(self, node):
+    def pid(self, node: int) -> int:
         return int((self.directory / f"node{node}" / "pid").read_text())
 
-    def drive(self, node, drive=1):
+    def drive(self, node: int, drive: int = 1) -> Path:
         return self.directory / f"node{node}" / f"drive{drive}.img"
 
-    def log(self, node):
+    def log(self, node: int) -> str:
         return (self.directory / f"node{node}" / "log").read_text()
 
-    def status(self):
+    def status(self) -> Any:
         return json.loads(self.weft("status", "--json").stdout)
 
-    def await_status(self, **wanted):
+    def await_status(self, **wanted: object) -> Any:
         """Waits for a status with these members, and returns it."""
 
-        def matching():
+        def matching() -> Any:
             status = self.status()
             return wanted.items() <= status.items() and status
 
         return wait_until(matching, wanted)
 
     @property
-    def prefix(self):
+    def prefix(self) -> list[str]:
         """What goes before a client's command, so that it reaches the nodes."""
         return ["ip", "netns", "exec", self.env["WEFT_NETNS"]] if "WEFT_NETNS" in self.env else []
 
-    def client(self, *command, **options):
+    def client(self, *command: object, **options: Any) -> Result:
         return run(*self.prefix, *command, env=self.env, **self.identity, **options)
 
-    def health(self, node=1):
+    def health(self, node: int = 1) -> Answer:
         return fetch(self.env["WEFT_HEALTH_URLS"].split()[node - 1], prefix=self.prefix)
 
-    def nfs_url(self, path="", node=1):
+    def nfs_url(self, path: str = "", node: int = 1) -> str:
         root, options = self.env["WEFT_NFS_URLS"].split()[node - 1].split("?")
         return f"{root}/{path}?{options}" if path else f"{root}?{options}"
 
-    def write(self, path, data, node=1):
+    def write(self, path: str, data: bytes, node: int = 1) -> None:
         """Stores a new file with libnfs."""
         source = self.directory / "upload"
         source.write_bytes(data)
         source.chmod(0o644)
         self.client("nfs-cp", source, self.nfs_url(path, node))
 
-    def read(self, path, node=1):
-        return self.client("nfs-cat", self.nfs_url(path, node), text=False).stdout
+    def read(self, path: str, node: int = 1) -> bytes:
+        return bytes(self.client("nfs-cat", self.nfs_url(path, node), text=False).stdout)
 
-    def close(self):
-        """Stops the nodes, prints the ends of their logs for a failed test, and frees the drives."""
+    def close(self) -> None:
+        """Stops the nodes, prints their last lines for a failed test, and frees the drives."""
         if (self.directory / "local.conf").exists():
             self.down()
         for log in sorted(self.directory.glob("node*/log")):
