@@ -13,6 +13,7 @@
 
 #define EXIT_MISUSE 2
 #define JOBS_MAX 1024
+#define SEEDS_PER_PROGRESS_LINE 50
 
 static const char usage[] =
     "Usage: weft-sim [OPTION...]\n"
@@ -52,6 +53,7 @@ struct sweep {
     const struct settings *settings;
     struct job *jobs;
     uint64_t running;
+    uint64_t finished;
     uint64_t failures;
     struct workload_totals totals;
 };
@@ -282,6 +284,10 @@ static void finish_job(struct sweep *sweep)
     fclose(job->output);
     job->process = 0;
     sweep->running--;
+    if (++sweep->finished % SEEDS_PER_PROGRESS_LINE == 0) {
+        printf("%" PRIu64 " of %" PRIu64 " seeds done\n", sweep->finished,
+               sweep->settings->seed_count);
+    }
 }
 
 static int run_sweep(const struct settings *settings)

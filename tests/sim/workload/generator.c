@@ -54,8 +54,9 @@ void generator_pick_taste(struct generator *generator, struct run *run)
     if (generator->directory_odds == 1) {
         generator->weights[OPERATION_READ] = 1;
         generator->weights[OPERATION_WRITE] = 0;
-        generator->weights[OPERATION_RENAME] += 10;
-        generator->file_limit += generator->file_limit < 6 ? 4 : 0;
+        generator->weights[OPERATION_CREATE] += 10;
+        generator->weights[OPERATION_RENAME] += 40;
+        generator->file_limit = max_u64(generator->file_limit, 10);
     }
 }
 
@@ -116,6 +117,42 @@ static void pick_taken_name(struct generator *generator, const struct model *mod
         &model->entries[run_below(generator->run, model->entry_count)];
     *directory = entry->directory;
     *name = entry->name;
+}
+
+// Two moves close a loop if each goes below what the other moves. Chance seldom brings that about
+// with no directory in common, so this answers the last move with such a one.
+static bool pick_counter_move(struct generator *generator, const struct model *model,
+                              struct operation *rename)
+{
+    const struct model_file *into = model_file(model, generator->last_moved_into);
+    const struct model_entry *above = NULL;
+    const struct model_entry *below = NULL;
+    for (size_t i = 0; into != NULL && i < model->entry_count; i++) {
+        const struct model_entry *entry = &model->entries[i];
+        above = entry->inode == into->parent ? entry : above;
+        below = entry->directory == generator->last_moved ? entry : below;
+    }
+    if (above == NULL || below == NULL) {
+        return false;
+    }
+    rename->directory = above->directory;
+    rename->name = above->name;
+    rename->to_directory = below->inode;
+    return true;
+}
+
+static void pick_rename(struct generator *generator, const struct model *model,
+                        struct operation *rename)
+{
+    pick_taken_name(generator, model, &rename->directory, &rename->name);
+    pick_any_name(generator, model, &rename->to_directory, &rename->to_name);
+    if (generator->directory_odds == 1 && pick_counter_move(generator, model, rename)) {
+        generator->last_moved = 0;
+        return;
+    }
+    const struct model_file *moved = model_lookup(model, rename->directory, rename->name);
+    generator->last_moved = moved != NULL ? moved->inode : 0;
+    generator->last_moved_into = rename->to_directory;
 }
 
 static uint64_t pick_offset(struct generator *generator, const struct model *model, uint64_t inode)
@@ -284,8 +321,7 @@ struct operation generator_next(struct generator *generator, const struct model 
         pick_any_name(generator, model, &next.directory, &next.name);
         break;
     case OPERATION_RENAME:
-        pick_taken_name(generator, model, &next.directory, &next.name);
-        pick_any_name(generator, model, &next.to_directory, &next.to_name);
+        pick_rename(generator, model, &next);
         break;
     default:
         pick_taken_name(generator, model, &next.directory, &next.name);

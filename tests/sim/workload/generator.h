@@ -31,6 +31,8 @@ struct generator {
     struct handle handles[GENERATOR_HANDLES_MAX];
     size_t handle_count;
     uint64_t last_cookie;
+    uint64_t last_moved; // by the last rename that was made up, or 0
+    uint64_t last_moved_into;
 };
 
 void generator_pick_taste(struct generator *generator, struct run *run);
