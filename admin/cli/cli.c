@@ -66,7 +66,7 @@ static void list_commands(FILE *stream, struct catalogue catalogue, const char *
     for (size_t i = 0; i < catalogue.count; i++) {
         const struct cli_command *command = catalogue.commands[i];
         if (noun == NULL || has_noun(command, noun)) {
-            (void)fprintf(stream, "  weft %-16s %s\n", command->name, command->summary);
+            (void)fprintf(stream, "  weft %-18s %s\n", command->name, command->summary);
         }
     }
     (void)fprintf(stream, "\nEvery command explains itself with --help.\n");
