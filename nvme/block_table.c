@@ -1,6 +1,7 @@
 #include "nvme/block_table.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -15,7 +16,7 @@ struct table_block {
     uint64_t changes;
     uint64_t durable_changes;
     bool writing;
-    bool lost;
+    _Atomic bool lost;
     struct waitlist written;
 };
 
@@ -27,7 +28,7 @@ struct block_table {
     struct table_block root;
     uint32_t blocks_in_use;
     uint32_t next_to_load;
-    bool has_losses;
+    _Atomic uint32_t lost_count;
     struct mutex growing;
 
     uint32_t capacity;
@@ -112,11 +113,6 @@ int block_table_flush(struct block_table *table, uint32_t block)
     return result;
 }
 
-static const char *describe_loss(int result)
-{
-    return result == -EIO ? "unreadable" : "damaged in every copy";
-}
-
 static void load_block(struct block_table *table, uint32_t index)
 {
     struct table_block *block = &table->blocks[index];
@@ -128,9 +124,7 @@ static void load_block(struct block_table *table, uint32_t index)
     slice_release(&value.body);
 
     if (block->lost) {
-        table->has_losses = true;
-        log_error("%s: block %" PRIu32 " of its %s is %s; replace the drive",
-                  table->drive->device->name, index, table->codec->name, describe_loss(result));
+        table->lost_count++;
     } else if (!value.whole) {
         // If this fails, the block stays changed, and whoever relies on it tries again.
         block_table_touch(table, index);
@@ -175,9 +169,8 @@ static int load_root(struct block_table *table)
     return 0;
 }
 
-int block_table_open(const struct drive *drive, struct zone_range range,
-                     const struct block_table_codec *codec, void *context,
-                     struct block_table **table, struct error *error)
+struct block_table *block_table_open(const struct drive *drive, struct zone_range range,
+                                     const struct block_table_codec *codec, void *context)
 {
     uint32_t capacity = range.size / BLOCK_BYTES - 1;
     struct block_table *opened =
@@ -192,19 +185,22 @@ int block_table_open(const struct drive *drive, struct zone_range range,
             (struct mirror){.drive = drive, .offset = range.offset + (1 + i) * BLOCK_BYTES};
     }
 
-    int result = load_root(opened);
-    if (result < 0) {
-        free(opened);
-        return error_set(error, -EIO, "cannot open %s: the root of its %s is %s; replace the drive",
-                         drive->device->name, codec->name, describe_loss(result));
+    if (load_root(opened) < 0) {
+        log_error("%s: the root of its %s has no valid copy", drive->device->name, codec->name);
+        opened->blocks_in_use = capacity;
+        opened->root.changes++;
     }
     struct fiber_group loaders = {0};
     for (size_t i = 0; i < min_u64(OPEN_FIBERS, opened->blocks_in_use); i++) {
         fiber_group_spawn(&loaders, load_blocks, opened);
     }
     fiber_group_wait(&loaders);
-    *table = opened;
-    return 0;
+    if (block_table_has_losses(opened)) {
+        log_error("%s: its %s has no valid copy of %" PRIu32 " of its %" PRIu32 " blocks",
+                  drive->device->name, codec->name, (uint32_t)opened->lost_count,
+                  opened->blocks_in_use);
+    }
+    return opened;
 }
 
 void block_table_close(struct block_table *table)
@@ -224,5 +220,57 @@ bool block_table_is_lost(const struct block_table *table, uint32_t block)
 
 bool block_table_has_losses(const struct block_table *table)
 {
-    return table->has_losses;
+    return table->lost_count > 0;
+}
+
+int block_table_restore(struct block_table *table, uint32_t block)
+{
+    struct table_block *state = &table->blocks[block];
+    ASSERT(state->lost);
+    state->changes++;
+    int result = block_table_flush(table, block);
+    if (result == 0) {
+        state->lost = false;
+        table->lost_count--;
+    }
+    return result;
+}
+
+// Marks the block as changed unless the drive has what was last written. Nobody may be writing it.
+static bool find_damage(struct table_block *block)
+{
+    struct mirror_value value;
+    int result = mirror_read(&block->mirror, BLOCK_BYTES, &value);
+    slice_release(&value.body);
+    bool is_damaged = result < 0 || !value.whole || value.generation != block->generation;
+    block->changes += is_damaged;
+    return is_damaged;
+}
+
+int block_table_scrub(struct block_table *table, uint64_t *repairs)
+{
+    int result = 0;
+    mutex_lock(&table->growing);
+    if (find_damage(&table->root)) {
+        result = write_root(table, table->blocks_in_use);
+        *repairs += result == 0;
+    }
+    mutex_unlock(&table->growing);
+
+    for (uint32_t i = 0; i < table->blocks_in_use && result == 0; i++) {
+        struct table_block *block = &table->blocks[i];
+        if (block->lost) {
+            continue;
+        }
+        while (block->writing) {
+            waitlist_wait(&block->written);
+        }
+        block->writing = true;
+        bool is_damaged = find_damage(block);
+        block->writing = false;
+        waitlist_wake_all(&block->written);
+        result = block_table_flush(table, i);
+        *repairs += is_damaged && result == 0;
+    }
+    return result;
 }

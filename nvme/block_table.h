@@ -22,15 +22,16 @@ struct block_table_codec {
 
 struct block_table;
 
-// Reads the table, and rewrites blocks with a stale or damaged copy. Fails if the root is lost.
-int block_table_open(const struct drive *drive, struct zone_range range,
-                     const struct block_table_codec *codec, void *context,
-                     struct block_table **table, struct error *error);
+// Reads the table, and rewrites blocks with a stale or damaged copy. If the root is lost, every
+// block counts as in use, so those that were never written are lost too.
+struct block_table *block_table_open(const struct drive *drive, struct zone_range range,
+                                     const struct block_table_codec *codec, void *context);
 void block_table_close(struct block_table *table);
 
 uint32_t block_table_blocks_in_use(const struct block_table *table);
 
-// A lost block is never written, so that the loss is not forgotten. Any core may ask these two.
+// A lost block is not written until it is restored, so that the loss is not forgotten. Any core may
+// ask these two.
 bool block_table_is_lost(const struct block_table *table, uint32_t block);
 bool block_table_has_losses(const struct block_table *table);
 
@@ -39,3 +40,10 @@ void block_table_touch(struct block_table *table, uint32_t block);
 
 // Waits until the block's changes so far are durable. After a failure, the next flush tries again.
 int block_table_flush(struct block_table *table, uint32_t block);
+
+// Makes what memory holds for a lost block durable, and then ends its loss.
+int block_table_restore(struct block_table *table, uint32_t block);
+
+// Rewrites from memory the root, and each block that is not lost, unless all its copies are right.
+// Adds their number to `repairs`.
+int block_table_scrub(struct block_table *table, uint64_t *repairs);

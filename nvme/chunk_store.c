@@ -4,6 +4,7 @@
 
 #include "base/core.h"
 #include "base/memory.h"
+#include "nvme/exam.h"
 #include "nvme/fence.h"
 #include "nvme/slot_table.h"
 
@@ -46,20 +47,27 @@ static void plan_reserves(struct chunk_store *store)
     store->reserves[CHUNK_CLASS_JOURNAL] = 0;
 }
 
+static struct chunk_store *load(const struct drive *drive)
+{
+    struct chunk_store *store = MEMORY_NEW(struct chunk_store);
+    store->drive = *drive;
+    store->owner = core_current();
+    plan_reserves(store);
+    store->fences = fences_open(&store->drive);
+    store->slots = slot_table_open(&store->drive);
+    return store;
+}
+
+// A loss is believed only if it shows again, after the drive has proved that it works.
 int chunk_store_open(const struct drive *drive, struct chunk_store **store, struct error *error)
 {
-    struct chunk_store *opened = MEMORY_NEW(struct chunk_store);
-    opened->drive = *drive;
-    opened->owner = core_current();
-    plan_reserves(opened);
-
-    int result = fences_open(&opened->drive, &opened->fences, error);
-    if (result == 0) {
-        result = slot_table_open(&opened->drive, &opened->slots, error);
-    }
-    if (result < 0) {
+    struct chunk_store *opened = load(drive);
+    if (chunk_store_usage(opened).damaged) {
         chunk_store_close(opened);
-        return result;
+        if (exam_run(drive, error) < 0) {
+            return error_prefix(error, -EIO, "cannot read the tables of %s", drive->device->name);
+        }
+        opened = load(drive);
     }
     *store = opened;
     return 0;
@@ -145,7 +153,8 @@ static void run_create(void *argument)
         request->result =
             slot_table_assign(store->slots, address->name, request->class, &address->slot);
     } else {
-        request->result = -ENOSPC;
+        // Slots that are lost will be free again, so their lack must not pass for a full cluster.
+        request->result = slot_table_has_losses(store->slots) ? -EIO : -ENOSPC;
     }
     fence_leave(store->fences, pass);
 }
@@ -230,4 +239,29 @@ int chunk_store_list(struct chunk_store *store, uint32_t shard, uint32_t classes
     core_call(store->owner, run_list, &request);
     *cursor = request.address.slot;
     return request.result;
+}
+
+int chunk_store_scrub(struct chunk_store *store, uint64_t *repairs)
+{
+    ASSERT(core_current() == store->owner);
+    int result = fences_scrub(store->fences, repairs);
+    return result < 0 ? result : slot_table_scrub(store->slots, repairs);
+}
+
+int chunk_store_restore_fences(struct chunk_store *store, const uint32_t *epochs,
+                               uint32_t shard_count)
+{
+    ASSERT(core_current() == store->owner);
+    return fences_restore(store->fences, epochs, shard_count);
+}
+
+bool chunk_store_has_lost_chunks(const struct chunk_store *store)
+{
+    return slot_table_has_losses(store->slots);
+}
+
+int chunk_store_forget_lost_chunks(struct chunk_store *store)
+{
+    ASSERT(core_current() == store->owner);
+    return slot_table_forget_losses(store->slots);
 }

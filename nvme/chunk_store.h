@@ -43,7 +43,7 @@ struct chunk_usage {
     uint32_t total;
     uint32_t free;
     uint32_t data_reserve; // CHUNK_CLASS_DATA is refused when no more than this many are free
-    bool damaged;          // part of a table is lost for good, so the drive should be replaced
+    bool damaged;          // part of a table is lost, and has not been restored
 };
 
 #define CHUNK_SHARD_LIMIT 65536
@@ -51,7 +51,9 @@ struct chunk_usage {
 struct chunk_store;
 
 // Reads the drive's tables, and repairs their damaged copies. The current core becomes the owner.
-// The store keeps its own copy of `drive`, but the device must outlive it.
+// The store keeps its own copy of `drive`, but the device must outlive it. What has no valid copy
+// shows as `damaged` in the usage. Fails with -EIO if that is so and the drive fails an exam, since
+// the copies may yet be readable.
 int chunk_store_open(const struct drive *drive, struct chunk_store **store, struct error *error);
 
 // No call may be in progress. It writes nothing, so a crash is as good.
@@ -83,3 +85,20 @@ int chunk_store_list(struct chunk_store *store, uint32_t shard, uint32_t classes
 
 // Never blocks.
 struct chunk_usage chunk_store_usage(const struct chunk_store *store);
+
+// ---- Upkeep. Call these on the owner, one at a time.
+
+// Checks the tables on the drive against memory, and rewrites what differs. Adds the number of
+// blocks rewritten to `repairs`.
+int chunk_store_scrub(struct chunk_store *store, uint64_t *repairs);
+
+// Gives each fence that is lost its shard's epoch. None may be lower than an epoch that existed
+// when the store was opened.
+int chunk_store_restore_fences(struct chunk_store *store, const uint32_t *epochs,
+                               uint32_t shard_count);
+
+bool chunk_store_has_lost_chunks(const struct chunk_store *store);
+
+// Frees the slots whose entries are lost, so that listings work again. Call it only once no listing
+// can be misled by leaving out a chunk that was there when the store was opened.
+int chunk_store_forget_lost_chunks(struct chunk_store *store);

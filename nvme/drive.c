@@ -110,7 +110,7 @@ int drive_claim(struct block_device *device, const struct drive_identity *identi
     // ours.
     int result = found.state == DRIVE_BLANK ? write_intent(&drive) : 0;
     if (result == 0) {
-        result = gpt_ensure(&drive);
+        result = gpt_ensure(&drive, &(uint64_t){0});
     }
     if (result == 0) {
         result = write_first_values(&drive);
@@ -122,7 +122,7 @@ int drive_claim(struct block_device *device, const struct drive_identity *identi
 }
 
 // Good copies are not written, so a power cut cannot spoil them.
-static int repair_label(const struct drive *drive, size_t zone)
+static int repair_label(const struct drive *drive, size_t zone, uint64_t *repairs)
 {
     uint64_t offset = drive->label.layout.zone_offsets[zone];
     struct slice wanted = label_encode(&drive->label, LABEL_COMPLETE);
@@ -131,9 +131,20 @@ static int repair_label(const struct drive *drive, size_t zone)
     if (result < 0 || memcmp(found.data, wanted.data, BLOCK_BYTES) != 0) {
         log_warning("%s: repairing copy %zu of its label", drive->device->name, zone + 1);
         result = block_write_slice(drive->device, offset, wanted);
+        *repairs += result == 0;
     }
     slice_release(&found);
     slice_release(&wanted);
+    return result;
+}
+
+int drive_scrub(const struct drive *drive, uint64_t *repairs)
+{
+    int result = gpt_ensure(drive, repairs);
+    for (size_t zone = 0; zone < LAYOUT_ZONES; zone++) {
+        int repaired = repair_label(drive, zone, repairs);
+        result = repaired < 0 ? repaired : result;
+    }
     return result;
 }
 
@@ -164,11 +175,7 @@ int drive_open(struct block_device *device, struct drive *drive, struct error *e
     *drive = (struct drive){.device = device, .label = found.label};
 
     // A drive that takes no more writes is still worth reading.
-    int result = gpt_ensure(drive);
-    for (size_t zone = 0; zone < LAYOUT_ZONES; zone++) {
-        int repaired = repair_label(drive, zone);
-        result = repaired < 0 ? repaired : result;
-    }
+    int result = drive_scrub(drive, &(uint64_t){0});
     if (result < 0) {
         log_warning("%s: cannot repair its label or GPT: %s", device->name, strerror(-result));
     }

@@ -67,3 +67,7 @@ int drive_claim(struct block_device *device, const struct drive_identity *identi
 // Fails with -ENOENT if it is not claimed, -EPROTONOSUPPORT for a newer format, -EINVAL if it has
 // shrunk, or -EIO.
 int drive_open(struct block_device *device, struct drive *drive, struct error *error);
+
+// Rewrites each copy of the label and each end of the GPT that is wrong, and counts it in
+// `repairs`.
+int drive_scrub(const struct drive *drive, uint64_t *repairs);

@@ -67,25 +67,16 @@ static bool decode_block(void *context, uint32_t block, struct wire_reader *read
 
 static const struct block_table_codec codec = {"fence table", encode_block, decode_block};
 
-int fences_open(const struct drive *drive, struct fences **fences, struct error *error)
+struct fences *fences_open(const struct drive *drive)
 {
-    struct fences *opened = MEMORY_NEW(struct fences);
-    opened->owner = core_current();
-    int result = block_table_open(drive, drive->label.layout.fence_table, &codec, opened,
-                                  &opened->table, error);
-    if (result < 0) {
-        fences_close(opened);
-        return result;
-    }
-    *fences = opened;
-    return 0;
+    struct fences *fences = MEMORY_NEW(struct fences);
+    fences->owner = core_current();
+    fences->table = block_table_open(drive, drive->label.layout.fence_table, &codec, fences);
+    return fences;
 }
 
 void fences_close(struct fences *fences)
 {
-    if (fences == NULL) {
-        return;
-    }
     block_table_close(fences->table);
     for (size_t block = 0; block < LAYOUT_FENCE_BLOCKS; block++) {
         free(atomic_load(&fences->pages[block]));
@@ -179,4 +170,26 @@ int fence_raise(struct fences *fences, uint32_t shard, uint32_t epoch)
         drain(fences, fence);
     }
     return result;
+}
+
+int fences_restore(struct fences *fences, const uint32_t *epochs, uint32_t shard_count)
+{
+    int result = 0;
+    for (uint32_t block = 0; block < LAYOUT_FENCE_BLOCKS && result == 0; block++) {
+        if (!block_table_is_lost(fences->table, block)) {
+            continue;
+        }
+        struct fence *page = page_of(fences, block);
+        for (uint32_t i = 0; i < LAYOUT_FENCES_PER_BLOCK; i++) {
+            uint32_t shard = block * LAYOUT_FENCES_PER_BLOCK + i;
+            atomic_store(&page[i].epoch, shard < shard_count ? epochs[shard] : 0);
+        }
+        result = block_table_restore(fences->table, block);
+    }
+    return result;
+}
+
+int fences_scrub(struct fences *fences, uint64_t *repairs)
+{
+    return block_table_scrub(fences->table, repairs);
 }

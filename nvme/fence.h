@@ -16,7 +16,7 @@ struct fence_pass {
 };
 
 // The current core becomes the owner.
-int fences_open(const struct drive *drive, struct fences **fences, struct error *error);
+struct fences *fences_open(const struct drive *drive);
 void fences_close(struct fences *fences);
 bool fences_have_losses(const struct fences *fences);
 
@@ -28,3 +28,7 @@ void fence_leave(struct fences *fences, struct fence_pass pass);
 
 // On the owner: makes the epoch durable, and waits for all who entered below it. Fails as above.
 int fence_raise(struct fences *fences, uint32_t shard, uint32_t epoch);
+
+// On the owner: as chunk_store_restore_fences() and block_table_scrub().
+int fences_restore(struct fences *fences, const uint32_t *epochs, uint32_t shard_count);
+int fences_scrub(struct fences *fences, uint64_t *repairs);

@@ -112,7 +112,7 @@ static struct slice encode_end(const struct drive *drive, bool backup)
     return bytes;
 }
 
-static int ensure_end(const struct drive *drive, bool backup)
+static int ensure_end(const struct drive *drive, bool backup, uint64_t *repairs)
 {
     uint64_t offset = backup ? drive->device->size_bytes - END_BYTES : 0;
     struct slice wanted = encode_end(drive, backup);
@@ -120,16 +120,17 @@ static int ensure_end(const struct drive *drive, bool backup)
     int result = block_read(drive->device, offset, found);
     if (result < 0 || memcmp(found.data, wanted.data, END_BYTES) != 0) {
         result = block_write_slice(drive->device, offset, wanted);
+        *repairs += result == 0;
     }
     slice_release(&found);
     slice_release(&wanted);
     return result;
 }
 
-int gpt_ensure(const struct drive *drive)
+int gpt_ensure(const struct drive *drive, uint64_t *repairs)
 {
-    int backup = ensure_end(drive, true);
-    int primary = ensure_end(drive, false);
+    int backup = ensure_end(drive, true, repairs);
+    int primary = ensure_end(drive, false, repairs);
     return backup < 0 ? backup : primary;
 }
 

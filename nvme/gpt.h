@@ -15,5 +15,5 @@ enum gpt_owner {
 // Whose valid GPT lies in `head`, the first 24 KiB or more of a drive.
 enum gpt_owner gpt_owner_of(struct slice head);
 
-// Writes each end of the drive that does not already hold the table.
-int gpt_ensure(const struct drive *drive);
+// Writes each end of the drive that does not already hold the table, and counts it in `repairs`.
+int gpt_ensure(const struct drive *drive, uint64_t *repairs);

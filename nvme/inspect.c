@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/sync.h"
+#include "base/wire.h"
 #include "nvme/drive.h"
 #include "nvme/gpt.h"
 #include "nvme/label.h"
@@ -19,6 +20,10 @@
 #define BLANK_HEAD_BYTES (LAYOUT_PARTITION_OFFSET + 128 * KIB)
 #define BLANK_TAIL_BYTES MIB
 #define BLANK_SAMPLES 16
+
+#define EXT_SUPER_MAGIC 0xef53
+#define EXT_MAGIC_OFFSET 1080
+#define EXT_REVISION_OFFSET 1100
 
 struct signature {
     uint32_t offset;
@@ -36,7 +41,6 @@ static const struct signature signatures[] = {
     SIGNATURE(3, "NTFS    ", "an NTFS file system"),
     SIGNATURE(82, "FAT32   ", "a FAT file system"),
     SIGNATURE(512, "LABELONE", "an LVM volume"),
-    SIGNATURE(1080, "\x53\xef", "an ext2, ext3 or ext4 file system"),
     SIGNATURE(4086, "SWAPSPACE2", "Linux swap space"),
     SIGNATURE(4096, "\xfc\x4e\x2b\xa9", "a Linux RAID member"),
     SIGNATURE(32769, "CD001", "an ISO 9660 image"),
@@ -101,8 +105,22 @@ static bool judge_readability(struct drive_inspection *inspection, const struct 
     return false;
 }
 
+// Noise has its two bytes of magic too often, so its revision must make sense as well.
+static bool is_ext(struct slice volume)
+{
+    if (volume.size < BLOCK_BYTES) {
+        return false;
+    }
+    struct wire_reader magic = wire_reader(volume.data + EXT_MAGIC_OFFSET, sizeof(uint16_t));
+    struct wire_reader revision = wire_reader(volume.data + EXT_REVISION_OFFSET, sizeof(uint32_t));
+    return wire_get_u16(&magic) == EXT_SUPER_MAGIC && wire_get_u32(&revision) <= UINT8_MAX;
+}
+
 static const char *recognize(struct slice volume)
 {
+    if (is_ext(volume)) {
+        return "an ext2, ext3 or ext4 file system";
+    }
     for (size_t i = 0; i < ARRAY_LENGTH(signatures); i++) {
         const struct signature *signature = &signatures[i];
         if (signature->offset + signature->size <= volume.size &&

@@ -12,17 +12,20 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/sync.h"
+#include "nvme/label.h"
 #include "nvme/mirror.h"
 
 // How long a write waits for the other drives once one has it.
-#define STRAGGLER_PATIENCE SECOND
+#define STRAGGLER_PATIENCE (50 * MILLISECOND)
 
 _Static_assert(NODE_RECORD_COUNT <= LAYOUT_RECORDS, "every record needs a place");
 
 // A record on one drive.
 struct replica {
     struct record *record;
+    struct drive drive;
     struct mirror mirror;
+    bool dropped;
     size_t capacity;
     uint64_t generation; // the last that all of its copies took
     bool writing;
@@ -45,12 +48,11 @@ struct record {
     struct mutex replacing;
     struct waitlist progress;
     struct fiber_group writers;
-    struct replica *replicas;
+    struct replica **replicas;
     size_t replica_count;
 };
 
 struct node_state {
-    struct drive *drives;
     struct record records[NODE_RECORD_COUNT];
 };
 
@@ -90,8 +92,8 @@ static void catch_up(void *argument)
 static bool spread(struct record *record)
 {
     for (size_t i = 0; i < record->replica_count; i++) {
-        struct replica *replica = &record->replicas[i];
-        if (!replica->writing && replica->generation != record->generation) {
+        struct replica *replica = record->replicas[i];
+        if (!replica->writing && !replica->dropped && replica->generation != record->generation) {
             replica->writing = true;
             fiber_group_spawn(&record->writers, catch_up, replica);
         }
@@ -103,10 +105,11 @@ static bool spread(struct record *record)
         bool writing = false;
         bool awaited = false;
         for (size_t i = 0; i < record->replica_count; i++) {
-            const struct replica *replica = &record->replicas[i];
+            const struct replica *replica = record->replicas[i];
             stored = stored || replica->generation == record->generation;
-            writing = writing || replica->writing;
-            awaited = awaited || (replica->writing && !replica->overdue);
+            bool is_at_work = replica->writing && !replica->dropped;
+            writing = writing || is_at_work;
+            awaited = awaited || (is_at_work && !replica->overdue);
         }
         if (stored ? !awaited : !writing) {
             return stored;
@@ -116,7 +119,7 @@ static bool spread(struct record *record)
         }
         if (!waitlist_wait_until(&record->progress, deadline)) {
             for (size_t i = 0; i < record->replica_count; i++) {
-                record->replicas[i].overdue = record->replicas[i].writing;
+                record->replicas[i]->overdue = record->replicas[i]->writing;
             }
         }
     }
@@ -124,7 +127,7 @@ static bool spread(struct record *record)
 
 static void read_replica(void *argument)
 {
-    struct replica *replica = argument;
+    struct replica *replica = *(struct replica **)argument;
     replica->result = mirror_read(&replica->mirror, replica->capacity, &replica->found);
 }
 
@@ -138,7 +141,7 @@ static void choose_newest(struct record *record)
     const struct mirror_value *newest = NULL;
     int trouble = 0;
     for (size_t i = 0; i < record->replica_count; i++) {
-        const struct replica *replica = &record->replicas[i];
+        const struct replica *replica = record->replicas[i];
         if (replica->result < 0) {
             trouble = trouble == -EIO ? -EIO : replica->result;
         } else if (replica->found.generation > (newest != NULL ? newest->generation : 0)) {
@@ -159,19 +162,19 @@ static void choose_newest(struct record *record)
 static bool is_up_to_date(const struct record *record, const struct mirror_value *found)
 {
     return found->whole && found->generation == record->generation &&
-           found->body.size == record->value.size &&
+           found->body.size == record->target.size &&
            (found->body.size == 0 ||
-            memcmp(found->body.data, record->value.data, found->body.size) == 0);
+            memcmp(found->body.data, record->target.data, found->body.size) == 0);
 }
 
 static void load_record(void *argument)
 {
     struct record *record = argument;
-    fiber_for_each(read_replica, record->replicas, record->replica_count, sizeof(struct replica));
+    fiber_for_each(read_replica, record->replicas, record->replica_count, sizeof *record->replicas);
     choose_newest(record);
 
     for (size_t i = 0; i < record->replica_count; i++) {
-        struct replica *replica = &record->replicas[i];
+        struct replica *replica = record->replicas[i];
         if (is_up_to_date(record, &replica->found)) {
             replica->generation = record->generation;
         } else if (record->trouble == 0 && record->generation > 1) {
@@ -186,27 +189,67 @@ static void load_record(void *argument)
     }
 }
 
+static struct replica *find_replica(const struct record *record, const struct drive *drive)
+{
+    for (size_t i = 0; i < record->replica_count; i++) {
+        if (label_same_identity(&record->replicas[i]->drive.label.identity,
+                                &drive->label.identity)) {
+            return record->replicas[i];
+        }
+    }
+    return NULL;
+}
+
+static struct replica *add_replica(struct record *record, const struct drive *drive,
+                                   struct zone_range range)
+{
+    struct replica *replica = MEMORY_NEW(struct replica);
+    *replica = (struct replica){
+        .record = record,
+        .drive = *drive,
+        .mirror = {.drive = &replica->drive, .offset = range.offset},
+        .capacity = range.size,
+    };
+    record->replicas = memory_grow(record->replicas, record->replica_count, sizeof replica);
+    record->replicas[record->replica_count++] = replica;
+    record->capacity = min_u64(record->capacity, range.size - MIRROR_HEADER_BYTES);
+    return replica;
+}
+
+void node_state_add_drive(struct node_state *state, const struct drive *drive)
+{
+    for (size_t place = 0; place < NODE_RECORD_COUNT; place++) {
+        struct record *record = &state->records[place];
+        struct replica *replica = find_replica(record, drive);
+        if (replica == NULL) {
+            replica = add_replica(record, drive, drive->label.layout.records[place]);
+        }
+        replica->drive.device = drive->device;
+        replica->dropped = false;
+    }
+}
+
+void node_state_drop_drive(struct node_state *state, const struct drive *drive)
+{
+    for (size_t place = 0; place < NODE_RECORD_COUNT; place++) {
+        struct replica *replica = find_replica(&state->records[place], drive);
+        if (replica != NULL) {
+            replica->dropped = true;
+            waitlist_wake_all(&state->records[place].progress);
+        }
+    }
+}
+
 struct node_state *node_state_open(const struct drive *drives, size_t drive_count)
 {
     ASSERT(drive_count > 0);
     struct node_state *state = MEMORY_NEW(struct node_state);
-    state->drives = memory_duplicate(drives, drive_count * sizeof drives[0]);
-
     for (size_t place = 0; place < NODE_RECORD_COUNT; place++) {
-        struct record *record = &state->records[place];
-        record->name = record_names[place];
-        record->capacity = SIZE_MAX;
-        record->replicas = memory_zeroed(drive_count, sizeof record->replicas[0]);
-        record->replica_count = drive_count;
-        for (size_t i = 0; i < drive_count; i++) {
-            struct zone_range range = drives[i].label.layout.records[place];
-            record->replicas[i] = (struct replica){
-                .record = record,
-                .mirror = {.drive = &state->drives[i], .offset = range.offset},
-                .capacity = range.size,
-            };
-            record->capacity = min_u64(record->capacity, range.size - MIRROR_HEADER_BYTES);
-        }
+        state->records[place].name = record_names[place];
+        state->records[place].capacity = SIZE_MAX;
+    }
+    for (size_t i = 0; i < drive_count; i++) {
+        node_state_add_drive(state, &drives[i]);
     }
     fiber_for_each(load_record, state->records, NODE_RECORD_COUNT, sizeof state->records[0]);
     return state;
@@ -219,9 +262,11 @@ void node_state_close(struct node_state *state)
         fiber_group_wait(&record->writers);
         slice_release(&record->value);
         slice_release(&record->target);
+        for (size_t i = 0; i < record->replica_count; i++) {
+            free(record->replicas[i]);
+        }
         free(record->replicas);
     }
-    free(state->drives);
     free(state);
 }
 
@@ -282,5 +327,40 @@ int node_state_write(struct node_state *state, enum node_record record, const vo
     mutex_lock(&changed->replacing);
     int result = replace(changed, value);
     mutex_unlock(&changed->replacing);
+    return result;
+}
+
+// It counts as the replica's writer meanwhile, so it also does any write that comes up.
+static int scrub_replica(struct record *record, struct replica *replica, uint64_t *repairs)
+{
+    while (replica->writing) {
+        waitlist_wait(&record->progress);
+    }
+    replica->writing = true;
+    uint64_t generation = record->generation;
+    struct mirror_value found;
+    mirror_read(&replica->mirror, replica->capacity, &found);
+    bool is_right = is_up_to_date(record, &found);
+    slice_release(&found.body);
+    if (is_right) {
+        replica->writing = false;
+        waitlist_wake_all(&record->progress);
+        return 0;
+    }
+    bool was_overtaken = generation != record->generation;
+    catch_up(replica);
+    *repairs += replica->result == 0 && !was_overtaken;
+    return replica->result;
+}
+
+int node_state_scrub(struct node_state *state, const struct drive *drive, uint64_t *repairs)
+{
+    int result = 0;
+    for (size_t place = 0; place < NODE_RECORD_COUNT && result == 0; place++) {
+        struct record *record = &state->records[place];
+        if (record->trouble == 0) {
+            result = scrub_replica(record, find_replica(record, drive), repairs);
+        }
+    }
     return result;
 }

@@ -34,8 +34,19 @@ size_t node_state_capacity(const struct node_state *state, enum node_record reco
 int node_state_read(const struct node_state *state, enum node_record record, struct slice *bytes);
 
 // Replaces the record on every drive that works, and is durable when it returns 0. A drive that is
-// a second behind the fastest is left to catch up. A size of 0 makes it as if never written. Fails
+// 50 ms behind the fastest is left to catch up. A size of 0 makes it as if never written. Fails
 // with -EFBIG past the capacity, and with -EIO if no drive took it or the record is unreadable;
 // after -EIO the next open may find the old record or the new.
 int node_state_write(struct node_state *state, enum node_record record, const void *bytes,
                      size_t size);
+
+// Mirrors the records on one more drive from the next write or scrub on. If it has the drive
+// already, it uses this device for it from now on.
+void node_state_add_drive(struct node_state *state, const struct drive *drive);
+
+// Stops waiting for the drive, and writing to it, until it is added again.
+void node_state_drop_drive(struct node_state *state, const struct drive *drive);
+
+// Checks the records on a drive that it has against memory, and rewrites those that differ. Adds
+// their number to `repairs`.
+int node_state_scrub(struct node_state *state, const struct drive *drive, uint64_t *repairs);

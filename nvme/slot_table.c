@@ -90,11 +90,11 @@ static void encode_block(void *context, uint32_t block, struct wire_writer *writ
 static bool decode_block(void *context, uint32_t block, struct wire_reader *reader)
 {
     struct slot_table *table = context;
-    if (reader == NULL) {
-        return false;
-    }
     uint32_t first = block * LAYOUT_SLOTS_PER_BLOCK;
     uint32_t end = end_of_block(table, block);
+    if (reader == NULL) {
+        return first >= end; // a block with no slots has nothing to lose
+    }
     bool sensible = true;
     for (uint32_t i = first; i < end; i++) {
         struct slot *slot = &table->slots[i];
@@ -145,30 +145,20 @@ static void collect_free_slots(struct slot_table *table)
     }
 }
 
-int slot_table_open(const struct drive *drive, struct slot_table **table, struct error *error)
+struct slot_table *slot_table_open(const struct drive *drive)
 {
-    struct slot_table *opened = MEMORY_NEW(struct slot_table);
-    opened->owner = core_current();
-    opened->slot_count = drive->label.layout.chunk_count;
-    opened->slots = memory_zeroed(opened->slot_count, sizeof opened->slots[0]);
-    opened->stack = memory_allocate(opened->slot_count * sizeof opened->stack[0]);
-
-    int result = block_table_open(drive, drive->label.layout.slot_table, &codec, opened,
-                                  &opened->blocks, error);
-    if (result < 0) {
-        slot_table_close(opened);
-        return result;
-    }
-    collect_free_slots(opened);
-    *table = opened;
-    return 0;
+    struct slot_table *table = MEMORY_NEW(struct slot_table);
+    table->owner = core_current();
+    table->slot_count = drive->label.layout.chunk_count;
+    table->slots = memory_zeroed(table->slot_count, sizeof table->slots[0]);
+    table->stack = memory_allocate(table->slot_count * sizeof table->stack[0]);
+    table->blocks = block_table_open(drive, drive->label.layout.slot_table, &codec, table);
+    collect_free_slots(table);
+    return table;
 }
 
 void slot_table_close(struct slot_table *table)
 {
-    if (table == NULL) {
-        return;
-    }
     block_table_close(table->blocks);
     free(table->stack);
     free(table->slots);
@@ -311,4 +301,26 @@ int slot_table_list(struct slot_table *table, uint32_t shard, uint32_t classes, 
         }
     }
     return (int)count;
+}
+
+int slot_table_forget_losses(struct slot_table *table)
+{
+    for (uint32_t block = 0; block < block_table_blocks_in_use(table->blocks); block++) {
+        if (!block_table_is_lost(table->blocks, block)) {
+            continue;
+        }
+        int result = block_table_restore(table->blocks, block);
+        if (result < 0) {
+            return result;
+        }
+        for (uint32_t i = end_of_block(table, block); i-- > block * LAYOUT_SLOTS_PER_BLOCK;) {
+            push_free(table, i);
+        }
+    }
+    return 0;
+}
+
+int slot_table_scrub(struct slot_table *table, uint64_t *repairs)
+{
+    return block_table_scrub(table->blocks, repairs);
 }

@@ -7,7 +7,7 @@
 
 struct slot_table;
 
-int slot_table_open(const struct drive *drive, struct slot_table **table, struct error *error);
+struct slot_table *slot_table_open(const struct drive *drive);
 void slot_table_close(struct slot_table *table);
 bool slot_table_has_losses(const struct slot_table *table);
 uint32_t slot_table_free_count(const struct slot_table *table);
@@ -33,3 +33,7 @@ void slot_table_recycle(struct slot_table *table, uint32_t slot);
 // As chunk_store_list().
 int slot_table_list(struct slot_table *table, uint32_t shard, uint32_t classes, uint32_t *cursor,
                     struct chunk_listing *into, size_t capacity);
+
+// As chunk_store_forget_lost_chunks() and block_table_scrub().
+int slot_table_forget_losses(struct slot_table *table);
+int slot_table_scrub(struct slot_table *table, uint64_t *repairs);

@@ -323,7 +323,10 @@ DRIVE_TEST(a_lost_root_is_not_an_empty_table)
     rot_every_copy(&model, model.drive.label.layout.slot_table.offset);
     struct chunk_store *store;
     struct error error;
-    CHECK_EQ(chunk_store_open(&model.drive, &store, &error), -EIO);
-    CHECK_CONTAINS(error.message, "the root of its slot table is damaged in every copy");
+    CHECK_EQ(chunk_store_open(&model.drive, &store, &error), 0);
+    CHECK(chunk_store_usage(store).damaged);
+    struct chunk_listing listing;
+    CHECK_EQ(chunk_store_list(store, 0, UINT32_MAX, &(uint32_t){0}, &listing, 1), -EIO);
+    chunk_store_close(store);
     tear_down(&model);
 }
