@@ -16,11 +16,16 @@ struct slice encoding_run(encoder encode, const void *subject)
     }
 }
 
-bool encoding_get_bool(struct wire_reader *reader)
+uint8_t encoding_get_choice(struct wire_reader *reader, uint8_t last)
 {
     uint8_t value = wire_get_u8(reader);
-    reader->failed |= value > 1;
-    return value == 1;
+    reader->failed |= value > last;
+    return value <= last ? value : 0;
+}
+
+bool encoding_get_bool(struct wire_reader *reader)
+{
+    return encoding_get_choice(reader, 1) == 1;
 }
 
 uint32_t encoding_get_count(struct wire_reader *reader, uint32_t limit, size_t item_bytes_min)

@@ -8,9 +8,6 @@
 
 #define PIECES_MIN 2
 
-// A node stores the map, and log entries that may each rewrite most of it.
-#define STORED_MAP_COPIES 3
-
 // Deals one failure domain's drives to journal sets, in turn.
 struct domain_drives {
     uint32_t *drives;
@@ -108,6 +105,7 @@ static void add_nodes(struct cluster_map *map, const struct formation *formation
         }
         node->domain = first < i ? map->nodes[first].domain : map->domain_count++;
         node->voter = first == i && node->domain <= 2 * map->parity_pieces;
+        node->seat = node->voter ? seat_of(i + 1, map->version) : 0;
         map->drive_count += input->drive_count;
     }
 }
@@ -202,6 +200,7 @@ int formation_build(const struct formation *formation, struct cluster_map **map,
     uint32_t m = formation->parity_pieces;
     struct cluster_map *first = MEMORY_NEW(struct cluster_map);
     first->version = 1;
+    first->term = 1;
     snprintf(first->name, sizeof first->name, "%s", formation->name);
     memcpy(first->id, formation->id, sizeof first->id);
     memcpy(first->secret, formation->secret, sizeof first->secret);
@@ -232,7 +231,7 @@ int formation_build(const struct formation *formation, struct cluster_map **map,
 static int store_first_state(struct node_state *state, const struct cluster_map *map, uint32_t node,
                              struct error *error)
 {
-    size_t needed = STORED_MAP_COPIES * map_encoded_size(map);
+    size_t needed = MAP_STORED_COPIES * map_encoded_size(map);
     size_t capacity = node_state_capacity(state, NODE_RECORD_RAFT);
     if (needed > capacity) {
         return error_set(error, -EFBIG,
@@ -249,9 +248,8 @@ static int store_first_state(struct node_state *state, const struct cluster_map 
 int formation_store(struct node_state *state, const struct cluster_map *map, uint32_t node,
                     struct error *error)
 {
-    if (map->version != 1 || map_node(map, node) == NULL) {
-        return error_set(error, -EINVAL, "that is not the first map of a cluster with a node %u",
-                         node);
+    if (map_node(map, node) == NULL || map_node(map, node)->state == MAP_NODE_REMOVED) {
+        return error_set(error, -EINVAL, "the cluster has no node %u", node);
     }
     struct stored stored;
     int status = stored_load(state, &stored, error);

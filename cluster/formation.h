@@ -39,7 +39,8 @@ struct formation {
 int formation_build(const struct formation *formation, struct cluster_map **map,
                     struct error *error);
 
-// Makes `map`, which formation_build() made, the first state of `node`. Does nothing if the node
+// Makes `map` the first state of `node`: the map that formation_build() made or, for a node that
+// is added later, the one that cluster_change() returned. Does nothing if the node
 // already belongs to this cluster, and fails with -EEXIST if it belongs to another. A node whose
 // state is damaged is refused with -EIO, since it would vote again as if it had never voted.
 int formation_store(struct node_state *state, const struct cluster_map *map, uint32_t node,

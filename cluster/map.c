@@ -21,3 +21,24 @@ const struct map_filesystem *map_filesystem_named(const struct cluster_map *map,
     }
     return NULL;
 }
+
+uint32_t map_node_named(const struct cluster_map *map, const char *name)
+{
+    for (uint32_t id = map->node_count; id >= 1; id--) {
+        const struct map_node *node = map_node(map, id);
+        if (node->state != MAP_NODE_REMOVED && strcmp(node->name, name) == 0) {
+            return id;
+        }
+    }
+    return 0;
+}
+
+uint32_t map_drive_with_uuid(const struct cluster_map *map, const uint8_t uuid[MAP_ID_BYTES])
+{
+    for (uint32_t id = 1; id <= map->drive_count; id++) {
+        if (memcmp(map_drive(map, id)->uuid, uuid, MAP_ID_BYTES) == 0) {
+            return id;
+        }
+    }
+    return 0;
+}

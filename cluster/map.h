@@ -12,6 +12,12 @@
 #define MAP_PARITY_PIECES_MAX 4
 #define MAP_JOURNAL_SET_MAX (2 * MAP_PARITY_PIECES_MAX + 1)
 
+enum map_node_state {
+    MAP_NODE_IN_SERVICE,
+    MAP_NODE_DRAINING, // the operator wants it out: it gives up its data, shards and vote
+    MAP_NODE_REMOVED,  // its peers refuse it, and its id is never used again
+};
+
 struct map_node {
     char name[MAP_NAME_BYTES];
     struct net_address address; // of its RPC port
@@ -19,10 +25,13 @@ struct map_node {
     uint64_t incarnation;       // changes at every start; 0 before the first
     bool up;
     bool voter;
-    bool abstains; // it once lost its stored state, so its vote can no longer be trusted
+    bool abstains; // a voter that has lost its stored state, and is about to be replaced
     uint32_t core_count;
     uint32_t lease_ms; // how long this incarnation's leases last
     uint64_t state_id; // names its stored state, so that a wiped node is noticed; 0 at first
+    enum map_node_state state;
+    uint64_t seat;    // its id in Raft, if it is a voter or about to become one; never used again
+    uint64_t down_at; // the wall time from which its grace period runs, or 0
 };
 
 enum map_drive_state {
@@ -39,6 +48,14 @@ struct map_drive {
     bool present; // its node had it in working order when last heard from
     bool slow;    // far slower than its peers, so it is used only when nothing else will do
     enum map_drive_state state;
+    bool retiring; // the operator wants it out, so it is removed once nothing refers to it
+
+    uint64_t away_at; // the wall time from which its grace period runs, or 0
+    // The versions of the map in which it last went down or was lost, left service, and changed its
+    // domain. They tell which surveys have seen that.
+    uint64_t down_version;
+    uint64_t leaving_version;
+    uint64_t moved_version;
 };
 
 struct map_shard {
@@ -56,6 +73,7 @@ struct map_shard {
     uint32_t next_journal_set[MAP_JOURNAL_SET_MAX];
     uint32_t next_journal_set_size;
     uint32_t home; // the node that owns it whenever that node is up
+    bool impaired; // its last survey found it short of full protection
 };
 
 struct map_filesystem {
@@ -63,9 +81,16 @@ struct map_filesystem {
     char name[MAP_NAME_BYTES];
 };
 
+struct scrub_totals {
+    uint64_t checked_bytes;
+    uint64_t repaired_blocks;
+    uint64_t lost_blocks;
+};
+
 // Node and drive ids count from 1 and shards from 0; all index these arrays.
 struct cluster_map {
     uint64_t version;
+    uint64_t term; // of Raft, in which this version was made
     char name[MAP_NAME_BYTES];
     uint8_t id[MAP_ID_BYTES];
     uint8_t secret[HASH_KEY_BYTES]; // known to nodes alone: signs file handles, seeds checksums
@@ -77,7 +102,11 @@ struct cluster_map {
 
     // Every shard and every drive is scrubbed once in each round. Rounds count from 1.
     uint64_t scrub_round;
-    bool scrub_is_urgent; // someone waits for it, so it takes all idle capacity
+    bool scrub_is_urgent;   // someone waits for it, so it takes all idle capacity
+    uint64_t scrub_request; // names the request that began the round, so that a retry begins none
+    uint64_t scrub_started_at;  // wall time; before the first round, when the cluster first ran
+    uint64_t scrub_finished_at; // wall time, or 0 while the round runs
+    struct scrub_totals scrub_totals; // of the last round that finished
 
     struct map_node *nodes;
     uint32_t node_count;
@@ -103,6 +132,10 @@ static inline const struct map_drive *map_drive(const struct cluster_map *map, u
 const struct map_filesystem *map_filesystem(const struct cluster_map *map, uint32_t id);
 const struct map_filesystem *map_filesystem_named(const struct cluster_map *map, const char *name);
 
+// These return an id, or 0. Of nodes that have had one name, it is the newest that is not removed.
+uint32_t map_node_named(const struct cluster_map *map, const char *name);
+uint32_t map_drive_with_uuid(const struct cluster_map *map, const uint8_t uuid[MAP_ID_BYTES]);
+
 // Whether the drive is present in a node that is up. It is a hint: I/O can still fail.
 static inline bool map_drive_is_up(const struct cluster_map *map, uint32_t id)
 {
@@ -114,6 +147,13 @@ static inline bool map_drive_is_up(const struct cluster_map *map, uint32_t id)
 static inline uint32_t map_drive_domain(const struct cluster_map *map, uint32_t id)
 {
     return map->nodes[map->drives[id - 1].node - 1].domain;
+}
+
+// Whether the pieces on the drive count towards protection. Those on a damaged drive do not, though
+// it is up.
+static inline bool map_drive_is_sound(const struct cluster_map *map, uint32_t id)
+{
+    return map_drive_is_up(map, id) && map->drives[id - 1].state != MAP_DRIVE_LOST;
 }
 
 // Whether shards must move their pieces off the drive.

@@ -24,6 +24,9 @@ struct shard_report {
     uint32_t epoch;
     bool serving;
     char waiting_for[HEARTBEAT_WAITING_BYTES];
+    struct shard_protection protection;
+    struct shard_scrub scrub;
+    uint64_t edition; // of the member's reports, when these two last changed
 };
 
 struct member {
@@ -49,6 +52,7 @@ struct member {
     uint32_t drive_count;
     struct shard_report *reports;
     uint32_t report_count;
+    uint64_t report_edition;
     bool has_news; // that the leader should not wait a beat for
     struct waitlist news;
 

@@ -4,13 +4,41 @@
 #include "cluster/view.h"
 
 #define STATUS_WAITING_BYTES 512
+#define STATUS_REASON_BYTES 160
 
 enum cluster_health {
-    // All nodes are up, all drives are present, and every shard serves at its current epoch.
+    // All nodes and drives in service work, every shard serves, and m more domains can fail.
     CLUSTER_HEALTHY,
     CLUSTER_DEGRADED,
-    // A shard does not serve, there is no quorum, or more than m failure domains are out.
+    // A shard does not serve, there is no quorum, or some data may be out of reach.
     CLUSTER_UNAVAILABLE,
+};
+
+// Moving pieces: off lost and draining drives, and to where they are better placed.
+struct cluster_rebuild {
+    uint64_t left_bytes;       // of the first kind, and on their way
+    uint64_t stranded_bytes;   // of the first kind, with nowhere to go
+    uint64_t balance_bytes;    // of the second kind: widening and rebalancing
+    uint64_t done_bytes;       // of both, since there was last none left or the leader changed
+    uint64_t bytes_per_second; // over the last few seconds
+    uint64_t time_left;        // until `left_bytes` are done; 0 if there are none, or no rate yet
+    uint64_t ends_at;          // the same as a wall time, or 0
+    uint64_t grace_left;       // until the next absent drive counts as lost, or 0
+    uint32_t drives_away;      // and within their grace period
+    uint32_t drives_lost;
+    uint32_t drives_draining;
+    uint32_t shards_moving;                 // being handed over, or changing their journal set
+    char stranded_why[STATUS_REASON_BYTES]; // empty unless bytes are stranded
+};
+
+// The map has the round's number, its times, and whether it is urgent.
+struct cluster_scrub {
+    bool running;
+    uint64_t total_bytes;       // of the shards and nodes that have begun
+    struct scrub_totals totals; // so far, or of the last round if none is running
+    uint32_t shards_finished;
+    uint32_t nodes_finished; // with the metadata of their drives, or having none in use
+    char waiting_for[STATUS_REASON_BYTES]; // why it has not finished; empty unless it is running
 };
 
 struct cluster_status {
@@ -26,6 +54,8 @@ struct cluster_status {
     struct cluster_map *map;
     struct chunk_usage *usage; // of drive `id` at `id - 1`
 
+    uint32_t nodes;  // that are not removed
+    uint32_t drives; // likewise
     uint32_t nodes_up;
     uint32_t voters;
     uint32_t voters_up;
@@ -37,6 +67,10 @@ struct cluster_status {
     uint64_t raw_free_bytes;
     uint64_t usable_bytes;
     uint64_t usable_free_bytes;
+
+    // Both are all zeros without a leader.
+    struct cluster_rebuild rebuild;
+    struct cluster_scrub scrub;
 
     // What the cluster or this node is waiting for, in words that follow "waiting for". Empty
     // exactly when the cluster is healthy.

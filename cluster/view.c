@@ -1,8 +1,6 @@
 // Each view has a courier: a fiber on core 0 that hands the view's core the member's map, lease and
 // usage in one step. So a core never holds a lease without the map behind it, and a busy core
 // delays no other.
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/memory.h"
 #include "cluster/member_private.h"
@@ -30,11 +28,6 @@ struct cluster_view {
     // These belong to core 0.
     struct delivery delivered;
     uint64_t on_its_way_since; // or NEVER
-};
-
-struct posted_report {
-    struct member *member;
-    struct shard_report report;
 };
 
 static struct delivery pack(struct cluster_view *view)
@@ -222,43 +215,4 @@ struct chunk_usage cluster_view_usage(const struct cluster_view *view, uint32_t 
         return (struct chunk_usage){0};
     }
     return view->held.usage[drive - 1];
-}
-
-static void file_report(struct member *member, const struct shard_report *report)
-{
-    const struct cluster_map *map = member_map(member);
-    if (report->shard >= map->shard_count || map->shards[report->shard].epoch != report->epoch) {
-        return;
-    }
-    uint32_t place = 0;
-    while (place < member->report_count && member->reports[place].shard != report->shard) {
-        place++;
-    }
-    if (place == member->report_count) {
-        member->reports = memory_resize(member->reports, ++member->report_count, sizeof *report);
-    } else if (member->reports[place].serving == report->serving) {
-        member->reports[place] = *report;
-        return;
-    }
-    member->reports[place] = *report;
-    member_post_news(member);
-}
-
-static void receive_report(void *argument)
-{
-    struct posted_report *posted = argument;
-    file_report(posted->member, &posted->report);
-    free(posted);
-}
-
-void cluster_view_report_shard(struct cluster_view *view, uint32_t shard, uint32_t epoch,
-                               const char *waiting_for)
-{
-    struct posted_report *posted = MEMORY_NEW(struct posted_report);
-    posted->member = view->member;
-    posted->report = (struct shard_report){shard, epoch, .serving = waiting_for == NULL};
-    if (waiting_for != NULL) {
-        snprintf(posted->report.waiting_for, HEARTBEAT_WAITING_BYTES, "%s", waiting_for);
-    }
-    core_post(view->member->first_core, receive_report, posted);
 }

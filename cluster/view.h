@@ -42,6 +42,7 @@ void cluster_view_report_shard(struct cluster_view *view, uint32_t shard, uint32
 struct shard_protection {
     uint64_t map_version; // when the survey began; drives that went down later are not in it
     // How many more failure domains its worst segment can lose. Negative if one cannot be read.
+    // Only pieces on drives for which map_drive_is_sound() held in that map count.
     int32_t failures_tolerated;
     uint64_t leaving_drives[4]; // bit (id % 256) is set for each leaving drive that it refers to
 

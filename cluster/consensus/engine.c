@@ -136,6 +136,7 @@ static void apply_next_entry(struct stored *stored)
     map_free(stored->map);
     stored->map = map;
     stored->map->version = index;
+    stored->map->term = entry->term;
     stored->map_term = entry->term;
 }
 

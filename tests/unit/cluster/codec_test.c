@@ -74,7 +74,7 @@ DRIVE_TEST(a_change_holds_only_what_differs_and_must_leave_a_valid_map)
     after->nodes[1].up = true;
     after->drives[7].present = false;
     after->shards[300].epoch = 9;
-    uint8_t room[200];
+    uint8_t room[256];
     struct wire_writer writer = wire_writer(room, sizeof room);
     map_encode_change(before, after, &writer);
     CHECK(!writer.failed);
