@@ -6,7 +6,7 @@
 #include "base/memory.h"
 
 // Pooling would hide a use after release from the sanitizer.
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HAS_ADDRESS_SANITIZER
 #define POOL_BYTES_MAX 0
 #else
 #define POOL_BYTES_MAX (32 * MIB)

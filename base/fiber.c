@@ -7,7 +7,7 @@
 #include "base/core_private.h"
 #include "base/memory.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HAS_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 #include <sanitizer/common_interface_defs.h>
 #define SANITIZER(call) call

@@ -7,13 +7,13 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#include "tests/sim/world/internal.h"
+#include "tests/support/test.h"
+
+#ifdef HAS_ADDRESS_SANITIZER
 #include <sanitizer/common_interface_defs.h>
 #include <sanitizer/lsan_interface.h>
 #endif
-
-#include "tests/sim/world/internal.h"
-#include "tests/support/test.h"
 
 #define KEPT_LINES 150
 #define LINE_BYTES 320
@@ -104,7 +104,7 @@ static void handle(int number, void (*handler)(int), int flags)
     sigaction(number, &action, NULL);
 }
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HAS_ADDRESS_SANITIZER
 int __lsan_is_turned_off(void)
 {
     return 1;

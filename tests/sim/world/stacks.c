@@ -1,15 +1,15 @@
 // Fibers' stacks. Those of a stopped machine serve the next, which saves faulting them in again.
 #include <sys/mman.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#include "base/memory.h"
+#include "tests/sim/world/internal.h"
+
+#ifdef HAS_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(address, size)
 #define ASAN_UNPOISON_MEMORY_REGION(address, size)
 #endif
-
-#include "base/memory.h"
-#include "tests/sim/world/internal.h"
 
 #define GUARD_BYTES 4096
 
