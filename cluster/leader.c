@@ -168,6 +168,7 @@ static void hear(struct leader *leader, uint32_t id, struct heartbeat *heartbeat
     heartbeat->drives = NULL;
     heartbeat->serving = NULL;
     follower->heard_at = clock_now();
+    probes_hear_heartbeat(leader->member->probes, id, follower->last.incarnation);
     follower->down_at = follower->heard_at + leader->member->periods.failure;
 }
 
@@ -252,7 +253,8 @@ static struct placement_node plan_node(const struct leader *leader, struct clust
     const struct heartbeat *last = &follower->last;
     struct map_node *node = &map->nodes[id - 1];
     bool was_up = node->up;
-    if (now >= follower->down_at) {
+    if (now >= follower->down_at ||
+        probes_keep_out(leader->member->probes, id, last->incarnation)) {
         node->up = false;
     } else if (last->incarnation != 0 && !has_joined(node, last->incarnation)) {
         plan_join(map, id, last);
@@ -383,6 +385,8 @@ static void run_planner(void *argument)
         uint64_t now = clock_now();
         if (leader->reign == 0) {
             waitlist_wait(&leader->work);
+        } else if (!probes_judge(leader->member->probes)) {
+            consensus_stand_aside(leader->member->consensus);
         } else if (!reconcile(leader, now)) {
             wait_for_work(leader, now);
         }
@@ -399,4 +403,9 @@ struct leader *leader_create(struct member *member)
 void leader_start(struct leader *leader)
 {
     fiber_spawn(run_planner, leader);
+}
+
+void leader_request_work(struct leader *leader)
+{
+    request_work(leader);
 }

@@ -13,6 +13,9 @@ void leader_start(struct leader *leader);
 // Call it whenever this voter's reign may have begun or ended. It does not block.
 void leader_notice(struct leader *leader);
 
+// Has the map planned again.
+void leader_request_work(struct leader *leader);
+
 // Answers CLUSTER_METHOD_HEARTBEAT.
 int leader_serve_heartbeat(struct leader *leader, uint32_t node, struct wire_reader *request,
                            struct payload *reply);

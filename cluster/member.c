@@ -226,6 +226,7 @@ int member_open(const struct member_options *options, struct member **opened, st
         member->drives[i] = options->drives[i];
         member_set_usage(member, member->drives[i].id, chunk_store_usage(member->drives[i].store));
     }
+    member->probes = probes_create(member);
     member->first_core = options->cores[0];
     member->core_count = options->core_count;
     member->views = memory_zeroed(options->core_count, sizeof *member->views);
@@ -307,6 +308,7 @@ void member_attach(struct cluster_view *view, struct rpc *rpc)
 {
     struct member *member = view_member(view);
     view_set_rpc(view, rpc);
+    probes_attach(member->probes, rpc);
     if (core_current() == member->first_core) {
         member->peers.rpc = rpc;
     }
@@ -334,6 +336,7 @@ void member_start(struct member *member)
     }
     fiber_spawn(run_saver, member);
     reporter_start(member);
+    probes_start(member->probes);
 }
 
 static void drop_drive(void *argument)

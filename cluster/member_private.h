@@ -11,6 +11,7 @@
 #include "cluster/consensus/consensus.h"
 #include "cluster/heartbeat.h"
 #include "cluster/member.h"
+#include "cluster/probe/probe.h"
 
 // A map that several cores read. Core 0 alone counts the references.
 struct shared_map {
@@ -33,6 +34,7 @@ struct member {
     struct periods periods;
     struct stored stored;
     struct peers peers;
+    struct probes *probes;
     struct consensus *consensus; // NULL unless the node started as a voter
     struct leader *leader;       // likewise
 

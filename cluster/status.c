@@ -17,7 +17,8 @@
 struct findings {
     uint32_t shards_serving;
     char shard_text[SHARD_TEXT_BYTES]; // on one shard that does not serve
-    bool *heard;                       // of node `id` at `id - 1`
+    char link_text[PROBE_TEXT_BYTES];
+    bool *heard; // of node `id` at `id - 1`
 };
 
 struct inquiry {
@@ -81,6 +82,8 @@ static void put_findings(const void *subject, struct wire_writer *writer)
     }
     wire_put_u32(writer, count);
     wire_put_string(writer, text);
+    probes_explain(member->probes, text);
+    wire_put_string(writer, text);
     free(serving);
 }
 
@@ -113,6 +116,7 @@ static bool get_findings(struct wire_reader *reader, const struct cluster_map *m
     }
     findings->shards_serving = wire_get_u32(reader);
     wire_get_string(reader, findings->shard_text, sizeof findings->shard_text);
+    wire_get_string(reader, findings->link_text, sizeof findings->link_text);
     return encoding_is_complete(reader) && findings->shards_serving <= map->shard_count;
 }
 
@@ -294,6 +298,7 @@ static void conclude(const struct member *member, struct cluster_status *status,
         status->failures_tolerated = min_u64(spare_voters, spare_domains);
     }
 
+    say(status, "%s", findings->link_text);
     say_what_is_missing(status, findings->heard);
     status->shards_serving = findings->shards_serving;
     bool all_serve = status->shards_serving == map->shard_count;

@@ -106,3 +106,12 @@ static inline bool rpc_is_transport_error(int status)
 // Drops this core's connection to a node that is known to be down or restarted, which fails the
 // calls that wait on it, and forgets any pause between attempts to connect.
 void rpc_disconnect(struct rpc *rpc, uint32_t node);
+
+// Has `notice` called, which must not block, whenever a call to another node fails for lack of a
+// connection or a reply.
+void rpc_watch_failures(struct rpc *rpc, void (*notice)(void *context, uint32_t node),
+                        void *context);
+
+// Another rpc for the same core, which only makes calls, on connections of its own. Each of a
+// core's lanes has its own number, from 1.
+struct rpc *rpc_create_lane(const struct rpc *rpc, uint8_t lane);

@@ -35,12 +35,10 @@ struct flight {
     struct fiber *fiber;
     uint64_t number; // 0 if it was turned away
     uint32_t units;
-    uint64_t begun_at;
 };
 
 struct meter {
     struct block_device device;
-    struct block_device bypass;
     struct block_device *_Atomic behind;
     _Atomic bool is_shut;
     uint64_t resolution;
@@ -117,24 +115,22 @@ static size_t class_of(const struct meter *meter, uint64_t latency)
 }
 
 // Writes `payload`, or if that is NULL reads `into`.
-static int pass(struct meter *meter, bool bypasses, uint64_t offset, const struct payload *payload,
+static int pass(struct meter *meter, uint64_t offset, const struct payload *payload,
                 struct slice into)
 {
     struct lane *lane = own_lane(meter);
     size_t size = payload != NULL ? payload->size : into.size;
     struct flight flight = {.units = divide_up(size, METER_UNIT_BYTES)};
-    if (bypasses) {
-        admit(lane, &flight);
-    } else if (!take_turn(meter, &flight)) {
+    if (!take_turn(meter, &flight)) {
         return -ENODEV;
     }
 
     struct block_device *behind = atomic_load(&meter->behind);
-    flight.begun_at = clock_now();
+    uint64_t begun_at = clock_now();
     int result =
         payload != NULL ? block_write(behind, offset, payload) : block_read(behind, offset, into);
     if (result == 0) {
-        count(&lane->latencies[class_of(meter, clock_now() - flight.begun_at)], 1);
+        count(&lane->latencies[class_of(meter, clock_now() - begun_at)], 1);
         count(&lane->units, flight.units);
     } else {
         count(&lane->errors, 1);
@@ -143,39 +139,24 @@ static int pass(struct meter *meter, bool bypasses, uint64_t offset, const struc
     return result;
 }
 
-static int read_in_turn(struct block_device *device, uint64_t offset, struct slice into)
+static int read_metered(struct block_device *device, uint64_t offset, struct slice into)
 {
-    return pass(CONTAINER_OF(device, struct meter, device), false, offset, NULL, into);
+    return pass(CONTAINER_OF(device, struct meter, device), offset, NULL, into);
 }
 
-static int write_in_turn(struct block_device *device, uint64_t offset,
+static int write_metered(struct block_device *device, uint64_t offset,
                          const struct payload *payload)
 {
-    return pass(CONTAINER_OF(device, struct meter, device), false, offset, payload,
-                (struct slice){0});
-}
-
-static int read_anyway(struct block_device *device, uint64_t offset, struct slice into)
-{
-    return pass(CONTAINER_OF(device, struct meter, bypass), true, offset, NULL, into);
-}
-
-static int write_anyway(struct block_device *device, uint64_t offset, const struct payload *payload)
-{
-    return pass(CONTAINER_OF(device, struct meter, bypass), true, offset, payload,
-                (struct slice){0});
+    return pass(CONTAINER_OF(device, struct meter, device), offset, payload, (struct slice){0});
 }
 
 struct meter *meter_create(struct block_device *device, struct core *const *cores,
                            uint32_t core_count, uint64_t resolution)
 {
-    static const struct block_operations in_turn = {.read = read_in_turn, .write = write_in_turn};
-    static const struct block_operations anyway = {.read = read_anyway, .write = write_anyway};
+    static const struct block_operations metered = {.read = read_metered, .write = write_metered};
     struct meter *meter = MEMORY_NEW(struct meter);
     meter->device = *device;
-    meter->device.operations = &in_turn;
-    meter->bypass = *device;
-    meter->bypass.operations = &anyway;
+    meter->device.operations = &metered;
     atomic_init(&meter->behind, device);
     meter->resolution = resolution;
     meter->cores = cores;
@@ -187,11 +168,6 @@ struct meter *meter_create(struct block_device *device, struct core *const *core
 struct block_device *meter_device(struct meter *meter)
 {
     return &meter->device;
-}
-
-struct block_device *meter_bypass(struct meter *meter)
-{
-    return &meter->bypass;
 }
 
 static void turn_away_queue(void *argument)

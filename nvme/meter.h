@@ -36,9 +36,6 @@ struct block_device *meter_device(struct meter *meter);
 
 // The rest is for the one core that watches the drive.
 
-// The same device, but it passes I/O while the meter is shut, and ahead of what waits.
-struct block_device *meter_bypass(struct meter *meter);
-
 // Shutting also fails the I/O that waits for its turn. Neither blocks.
 void meter_shut(struct meter *meter);
 void meter_open(struct meter *meter);
@@ -48,7 +45,7 @@ void meter_replace_device(struct meter *meter, struct block_device *device);
 
 struct meter_reading meter_read(const struct meter *meter);
 
-// Whether no I/O is in flight. A meter that is shut and idle stays so, but for its bypass.
+// Whether no I/O is in flight. A meter that is shut and idle stays so.
 bool meter_is_idle(const struct meter *meter);
 
 // Returns for how many calls in a row some I/O has been in flight. It counts calls and not time, so

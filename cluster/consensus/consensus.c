@@ -7,6 +7,9 @@ static uint64_t next_timeout(struct consensus *consensus, uint64_t last_timeout)
     if (raft_state(&consensus->raft) != RAFT_LEADER) {
         return raft_timeout(&consensus->raft) * MILLISECOND;
     }
+    if (clock_now() < consensus->aside_until) {
+        return consensus->aside_until;
+    }
     return consensus->round_is_urgent ? 0 : last_timeout + consensus->options.periods.beat;
 }
 
@@ -57,6 +60,9 @@ uint64_t consensus_last_led_at(const struct consensus *consensus)
 uint64_t consensus_reign(const struct consensus *consensus)
 {
     const struct stored *stored = consensus->stored;
+    if (clock_now() < consensus->aside_until) {
+        return 0;
+    }
     return !stored->abstains && consensus->reign == stored->term ? consensus->reign : 0;
 }
 
@@ -91,4 +97,10 @@ bool consensus_confirm(struct consensus *consensus, uint64_t reign, bool urgent,
         }
     }
     return false;
+}
+
+void consensus_stand_aside(struct consensus *consensus)
+{
+    consensus->aside_until = clock_now() + 4 * consensus->options.periods.election;
+    engine_announce(consensus);
 }

@@ -40,3 +40,7 @@ bool consensus_commit(struct consensus *consensus, uint64_t reign, struct slice 
 // Returns true once a quorum has answered a round that began after this call, which proves that no
 // later leader existed at the call. Unless it is `urgent`, it waits for the next regular round.
 bool consensus_confirm(struct consensus *consensus, uint64_t reign, bool urgent, uint64_t deadline);
+
+// Ends the reign, and stays silent until the others have had time to elect a leader. If they do
+// not, the reign resumes. No commit may be under way.
+void consensus_stand_aside(struct consensus *consensus);

@@ -11,6 +11,20 @@ struct rpc *rpc_create(const struct rpc_options *options)
     return rpc;
 }
 
+struct rpc *rpc_create_lane(const struct rpc *rpc, uint8_t lane)
+{
+    struct rpc *created = rpc_create(&rpc->options);
+    created->lane = lane;
+    return created;
+}
+
+void rpc_watch_failures(struct rpc *rpc, void (*notice)(void *context, uint32_t node),
+                        void *context)
+{
+    rpc->notice_failure = notice;
+    rpc->failure_context = context;
+}
+
 static bool is_within_limits(const struct rpc_call *call)
 {
     const struct wire_writer *arguments = call->arguments;
@@ -34,7 +48,11 @@ int rpc_call(struct rpc *rpc, struct rpc_call *call)
     if (call->node == rpc->options.node) {
         return rpc_call_local(rpc, call, deadline);
     }
-    return rpc_call_remote(rpc, call, deadline);
+    int status = rpc_call_remote(rpc, call, deadline);
+    if (rpc_is_transport_error(status) && status != -EBUSY && rpc->notice_failure != NULL) {
+        rpc->notice_failure(rpc->failure_context, call->node);
+    }
+    return status;
 }
 
 void rpc_call_release(struct rpc_call *call)

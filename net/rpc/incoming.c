@@ -118,7 +118,7 @@ static void accept_peer(void *context, struct stream *stream)
     struct connection *connection = connection_create(stream);
     struct rpc_hello hello;
     status = rpc_hello_receive(connection, deadline, &hello);
-    rpc_hello_send(connection, rpc->options.node);
+    rpc_hello_send(connection, rpc->options.node, 0);
     if (status == 0 && hello.node == node) {
         serve_caller(rpc, connection, hello);
     }

@@ -21,14 +21,15 @@ struct body {
     uint32_t crc;
 };
 
-void rpc_hello_send(struct connection *connection, uint32_t node)
+void rpc_hello_send(struct connection *connection, uint32_t node, uint8_t lane)
 {
     struct wire_writer out = wire_writer(connection_reserve(connection, HELLO_BYTES), HELLO_BYTES);
     wire_put_u32(&out, HELLO_MAGIC);
     wire_put_u16(&out, VERSION_OLDEST);
     wire_put_u16(&out, VERSION_NEWEST);
     wire_put_u32(&out, node);
-    wire_put_u32(&out, core_index(core_current()));
+    wire_put_u16(&out, core_index(core_current()));
+    wire_put_u16(&out, lane);
 }
 
 int rpc_hello_receive(struct connection *connection, uint64_t deadline, struct rpc_hello *hello)

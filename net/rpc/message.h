@@ -19,7 +19,7 @@
 
 struct rpc_hello {
     uint32_t node;
-    uint32_t core;
+    uint32_t core; // with the lane in its upper half
 };
 
 enum rpc_kind {
@@ -42,7 +42,7 @@ struct rpc_message {
     struct payload payload;
 };
 
-void rpc_hello_send(struct connection *connection, uint32_t node);
+void rpc_hello_send(struct connection *connection, uint32_t node, uint8_t lane);
 
 // Fails with -EPROTO, or with -EPROTONOSUPPORT if there is no version in common.
 int rpc_hello_receive(struct connection *connection, uint64_t deadline, struct rpc_hello *hello);

@@ -107,7 +107,7 @@ static int link_open(struct link *link)
     }
 
     link->connection = connection_create(stream);
-    rpc_hello_send(link->connection, options->node);
+    rpc_hello_send(link->connection, options->node, link->rpc->lane);
     struct rpc_hello hello;
     status = rpc_hello_receive(link->connection, deadline, &hello);
     return status == 0 && hello.node != node ? -EACCES : status;

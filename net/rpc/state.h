@@ -23,6 +23,9 @@ struct rpc_budget {
 
 struct rpc {
     struct rpc_options options;
+    uint8_t lane;
+    void (*notice_failure)(void *context, uint32_t node); // may be NULL
+    void *failure_context;
 
     struct table peers; // by node
     uint64_t last_call_id;

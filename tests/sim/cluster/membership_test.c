@@ -379,11 +379,13 @@ static void usage_spreads(struct sim *sim, void *argument)
     struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
     struct chunk_usage before = cluster_view_usage(fleet->nodes[1].cores[1].view, 11);
     CHECK(before.data_reserve > 0);
+    fiber_sleep(7 * SECOND); // until each node has probed all the others
     struct sim_counters idle = *sim_counters(sim);
     fiber_sleep(10 * SECOND);
     CHECK_EQ(sim_counters(sim)->drive_writes, idle.drive_writes);
     CHECK_EQ(sim_counters(sim)->connections, idle.connections);
-    CHECK(sim_counters(sim)->network_bytes - idle.network_bytes < 300 * KIB);
+    uint64_t probe_bytes = 6 * 9 * 64 * KIB;
+    CHECK(sim_counters(sim)->network_bytes - idle.network_bytes < 300 * KIB + probe_bytes);
 }
 
 TEST(an_idle_cluster_shares_usage_with_little_traffic_and_no_writes)

@@ -47,6 +47,7 @@ struct sim_machine {
     struct list drives;
     uint16_t last_port;
     bool cut_to[SIM_MACHINES_MAX];
+    bool narrow_to[SIM_MACHINES_MAX];
     uint64_t writes_until_power_cut;
     struct sim_event power_cut;
 };

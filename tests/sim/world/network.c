@@ -231,10 +231,18 @@ void sim_link_cut(struct sim_machine *from, struct sim_machine *to)
     from->cut_to[to->index] = true;
 }
 
+void sim_link_narrow(struct sim_machine *from, struct sim_machine *to)
+{
+    ASSERT(from != to);
+    announce_link(from, to, "narrowed");
+    from->narrow_to[to->index] = true;
+}
+
 void sim_link_mend(struct sim_machine *from, struct sim_machine *to)
 {
     announce_link(from, to, "mended");
     from->cut_to[to->index] = false;
+    from->narrow_to[to->index] = false;
     streams_retry(from->sim);
 }
 
@@ -261,6 +269,7 @@ void sim_heal(struct sim *sim)
     report_line(sim, "network", LOG_LEVEL_INFO, "*** heals");
     for (uint32_t i = 0; i < sim->machine_count; i++) {
         memset(sim->machines[i]->cut_to, 0, sizeof sim->machines[i]->cut_to);
+        memset(sim->machines[i]->narrow_to, 0, sizeof sim->machines[i]->narrow_to);
     }
     streams_retry(sim);
 }

@@ -152,6 +152,10 @@ bool sim_call(struct sim_machine *machine, uint32_t core, fiber_function functio
 void sim_link_cut(struct sim_machine *from, struct sim_machine *to);
 void sim_link_mend(struct sim_machine *from, struct sim_machine *to);
 
+// Gives one direction a wrong MTU until it is mended: a stream stalls at its first send of more
+// than 1,460 bytes.
+void sim_link_narrow(struct sim_machine *from, struct sim_machine *to);
+
 // Cuts both directions between the group and all other machines.
 void sim_partition(struct sim_machine *const *group, size_t count);
 

@@ -9,6 +9,7 @@
 
 #define FIRST_EPHEMERAL_PORT 32768
 #define EPHEMERAL_PORTS 28000
+#define NARROW_SEGMENT_BYTES 1460
 #define RETRANSMIT_MAX (200 * MILLISECOND)
 
 enum packet_kind {
@@ -220,6 +221,12 @@ static void on_arrival(struct sim_event *event)
     }
     while (!list_is_empty(&end->travelling) &&
            packet_of(end->travelling.first)->arrival <= end->machine->sim->now) {
+        if (from->narrow_to[end->machine->index] &&
+            packet_of(end->travelling.first)->size > NARROW_SEGMENT_BYTES) {
+            stall(end);
+            machine_wake(end->core, end->reader);
+            return;
+        }
         receive(end, packet_of(list_take_first(&end->travelling)));
     }
     schedule_arrival(end);

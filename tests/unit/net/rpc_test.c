@@ -383,7 +383,7 @@ static struct connection *dial_and_greet(void)
 {
     struct connection *connection = dial_authenticated();
     struct rpc_hello hello;
-    rpc_hello_send(connection, CLIENT);
+    rpc_hello_send(connection, CLIENT, 0);
     CHECK_EQ(rpc_hello_receive(connection, NEVER, &hello), 0);
     CHECK_EQ(hello.node, SERVER);
     return connection;
