@@ -76,6 +76,8 @@ static int launch(struct life *life, struct error *error)
         .state = life->survey.state,
         .authenticator = tls_authenticator(&life->tls),
         .failure_timeout = config->cluster.failure_timeout_ms * MILLISECOND,
+        .grace_period = config->cluster.rebuild_grace_ms * MILLISECOND,
+        .scrub_period = config->cluster.scrub_period_ms * MILLISECOND,
         .memory_bytes = memory_bytes(config),
         .nfs = {.nfs_port = config->network.ports.nfs,
                 .mount_port = config->network.ports.mount,

@@ -1,7 +1,6 @@
-#include "boot/node.h"
-
 #include "base/memory.h"
 #include "base/sync.h"
+#include "boot/node_private.h"
 #include "cluster/formation.h"
 #include "cluster/member.h"
 #include "ec/chunk_service.h"
@@ -62,27 +61,42 @@ static int spread(struct start *start, start_step step, uint32_t count, struct e
     return status;
 }
 
-static bool map_has_drive(const struct start *start, const struct drive_identity *identity)
-{
-    const struct map_drive *drive = map_drive(start->map, identity->drive_id);
-    return drive != NULL && drive->node == start->node->id &&
-           memcmp(drive->uuid, identity->uuid, MAP_ID_BYTES) == 0;
-}
-
 // A drive that fails leaves its place empty, and the node goes on without it.
 static int open_store(struct start *start, uint32_t index, struct error *error)
 {
-    const struct drive *drive = &start->options->drives[index];
+    struct node_drive *place = &start->node->drives[index];
     struct chunk_store *store = NULL;
-    if (!map_has_drive(start, &drive->label.identity)) {
-        log_warning("drive %s is left out: the map does not give it to this node",
-                    drive->device->name);
-    } else if (chunk_store_open(drive, &store, error) != 0) {
-        log_error("drive %s is left out: %s", drive->device->name, error->message);
-    } else {
-        start->node->drives[index] = (struct node_drive){drive->label.identity.drive_id, store};
+    if (chunk_store_open(&place->drive, &store, error) != 0) {
+        log_error("drive %s is left out: %s", place->drive.device->name, error->message);
     }
+    place->store = store;
     return 0;
+}
+
+// The map that the node last stored may be older than a drive.
+static bool is_ahead_of_map(const struct start *start, const struct drive *drive)
+{
+    return map_drive(start->map, drive->label.identity.drive_id) == NULL &&
+           memcmp(drive->label.identity.cluster_id, start->map->id, MAP_ID_BYTES) == 0;
+}
+
+static void open_stores(struct start *start, struct error *error)
+{
+    struct node *node = start->node;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < start->options->drive_count; i++) {
+        struct drive drive = start->options->drives[i];
+        if (is_ahead_of_map(start, &drive)) {
+            continue;
+        }
+        if (!node_map_has_drive(start->map, &drive)) {
+            log_info("drive %s is left out: it is not in the cluster", drive.device->name);
+        } else if (node_adopt_drive(node, start->map, &drive) == 0) {
+            node->drives[count++] =
+                (struct node_drive){.id = drive.label.identity.drive_id, .drive = drive};
+        }
+    }
+    spread(start, open_store, count, error);
 }
 
 static int open_member(struct start *start, struct error *error)
@@ -104,6 +118,8 @@ static int open_member(struct start *start, struct error *error)
         .cores = options->cores,
         .core_count = options->core_count,
         .failure_timeout = options->failure_timeout,
+        .grace_period = options->grace_period,
+        .scrub_period = options->scrub_period,
     };
     int status = member_open(&member, &node->member, error);
     free(drives);
@@ -112,13 +128,8 @@ static int open_member(struct start *start, struct error *error)
 
 static struct chunk_store *find_store(void *context, uint32_t drive)
 {
-    const struct node *node = context;
-    for (uint32_t i = 0; i < node->drive_count; i++) {
-        if (node->drives[i].id == drive) {
-            return node->drives[i].store;
-        }
-    }
-    return NULL;
+    const struct node_drive *found = node_find_drive(context, drive);
+    return found != NULL ? found->store : NULL;
 }
 
 static struct net_address rpc_address(const struct start *start)
@@ -178,23 +189,41 @@ static int open_ports(struct start *start, uint32_t index, struct error *error)
     return nfs_server_start(&server, error);
 }
 
+// Returns NULL if all of the drives are guests.
+static struct node_state *open_state(const struct node_options *options)
+{
+    uint32_t id = options->id != 0 ? options->id : options->drives[0].label.identity.node_id;
+    struct drive *own = memory_zeroed(options->drive_count, sizeof *own);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < options->drive_count; i++) {
+        if (options->drives[i].label.identity.node_id == id) {
+            own[count++] = options->drives[i];
+        }
+    }
+    struct node_state *state = count > 0 ? node_state_open(own, count) : NULL;
+    free(own);
+    return state;
+}
+
 int node_start(const struct node_options *options, struct node **node, struct error *error)
 {
+    ASSERT(options->drive_count <= NODE_DRIVES_MAX);
+    struct node_state *state = options->state != NULL ? options->state : open_state(options);
+    if (state == NULL) {
+        return error_set(error, -ENOENT, "all of its drives belong to other nodes");
+    }
     *node = MEMORY_NEW(struct node);
     **node = (struct node){
-        .state = options->state != NULL ? options->state
-                                        : node_state_open(options->drives, options->drive_count),
+        .state = state,
         .shard_hosts = shard_hosts_create(options->core_count),
         .cores = memory_zeroed(options->core_count, sizeof(struct node_core)),
         .core_count = options->core_count,
-        .drives = memory_zeroed(options->drive_count, sizeof(struct node_drive)),
+        .drives = memory_zeroed(NODE_DRIVES_MAX, sizeof(struct node_drive)),
     };
     struct start start = {.options = options, .node = *node};
     int status = formation_load(start.node->state, &start.map, &start.node->id, error);
     if (status == 0) {
-        status = spread(&start, open_store, options->drive_count, error);
-    }
-    if (status == 0) {
+        open_stores(&start, error);
         status = open_member(&start, error);
     }
     if (status == 0) {

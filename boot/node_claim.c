@@ -1,7 +1,7 @@
 // node_claim() of boot/node.h.
 #include "base/memory.h"
 #include "base/sync.h"
-#include "boot/node.h"
+#include "boot/node_private.h"
 #include "cluster/formation.h"
 #include "nvme/node_state.h"
 
@@ -29,7 +29,7 @@ static void claim_and_open(void *argument)
     }
 }
 
-static struct drive_identity identity_in_map(const struct cluster_map *map, uint32_t id)
+struct drive_identity node_identity_in_map(const struct cluster_map *map, uint32_t id)
 {
     struct drive_identity identity = {
         .drive_id = id,
@@ -71,7 +71,7 @@ static int choose_identities(struct claim *claims, uint32_t count, const struct 
         if (map_drive(map, id)->node != node) {
             continue;
         }
-        struct drive_identity identity = identity_in_map(map, id);
+        struct drive_identity identity = node_identity_in_map(map, id);
         struct claim *claim =
             find_device(claims, count, &identity, map_drive(map, id)->chunk_count);
         if (claim != NULL) {

@@ -14,6 +14,8 @@
 
 static const struct config defaults = {
     .cluster.failure_timeout_ms = 1000,
+    .cluster.rebuild_grace_ms = 5 * 60 * 1000,
+    .cluster.scrub_period_ms = 7 * 24 * 3600 * 1000,
     .network.mtu = 1500,
     .network.ports =
         {.rpc = 7440, .admin = 443, .health = 80, .nfs = 2049, .mount = 20048, .portmap = 111},

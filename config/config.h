@@ -20,6 +20,10 @@
 #define CONFIG_CHUNK_MIN (1 * MIB)
 #define CONFIG_CHUNK_MAX (256 * MIB)
 #define CONFIG_MEMORY_MIN (64 * MIB)
+#define CONFIG_FAILURE_TIMEOUT_MS_MIN 100
+#define CONFIG_FAILURE_TIMEOUT_MS_MAX (600 * 1000)
+#define CONFIG_PERIOD_MS_MIN 100
+#define CONFIG_PERIOD_MS_MAX (45U * 24 * 3600 * 1000)
 #define CONFIG_DEFAULT_FILESYSTEM "default"
 
 struct config_subnet {
@@ -56,6 +60,8 @@ struct config_cluster {
     struct config_stripe stripe;
     uint64_t chunk_bytes; // 0: from the smallest drive, by config_default_chunk_bytes()
     uint32_t failure_timeout_ms;
+    uint32_t rebuild_grace_ms; // how long a drive or node may be away before it is rebuilt
+    uint32_t scrub_period_ms;
     uint32_t threads;      // per node; 0: from the machine
     uint64_t memory_bytes; // per node; 0: from the machine
     // What the operator plans to install. Only `weft config check` uses these; 0 if not given.

@@ -74,13 +74,9 @@ static int read_chunk_size(const struct key *key, char *text, void *field, struc
 
 static int read_duration(const struct key *key, char *text, void *field, struct error *error)
 {
-    uint32_t *milliseconds = field;
-    int status = config_parse_duration(text, milliseconds, error);
-    if (status == 0 && (*milliseconds < key->least || *milliseconds > key->most)) {
-        return error_set(error, -EINVAL, "%.64s is not from %u ms to %u s", text,
-                         (unsigned)key->least, (unsigned)key->most / 1000);
-    }
-    return status;
+    int status = config_parse_duration(text, field, error);
+    return status != 0 ? status
+                       : config_check_duration(*(uint32_t *)field, key->least, key->most, error);
 }
 
 static int read_stripe(const struct key *key, char *text, void *field, struct error *error)
@@ -313,8 +309,12 @@ static const struct key cluster_keys[] = {
     KEY("stripe", config_cluster, stripe, read_stripe, .required = true),
     KEY("chunk_size", config_cluster, chunk_bytes, read_chunk_size, .least = CONFIG_CHUNK_MIN,
         .most = CONFIG_CHUNK_MAX),
-    KEY("failure_timeout", config_cluster, failure_timeout_ms, read_duration, .least = 100,
-        .most = 600 * 1000),
+    KEY("failure_timeout", config_cluster, failure_timeout_ms, read_duration,
+        .least = CONFIG_FAILURE_TIMEOUT_MS_MIN, .most = CONFIG_FAILURE_TIMEOUT_MS_MAX),
+    KEY("rebuild_grace", config_cluster, rebuild_grace_ms, read_duration,
+        .least = CONFIG_PERIOD_MS_MIN, .most = CONFIG_PERIOD_MS_MAX, .alias = "grace_period"),
+    KEY("scrub_period", config_cluster, scrub_period_ms, read_duration,
+        .least = CONFIG_PERIOD_MS_MIN, .most = CONFIG_PERIOD_MS_MAX),
     KEY("threads", config_cluster, threads, read_number, .least = 1, .most = CONFIG_THREADS_MAX),
     KEY("memory", config_cluster, memory_bytes, read_size, .least = CONFIG_MEMORY_MIN,
         .most = 64 * TIB),

@@ -143,6 +143,10 @@ int config_check_size(uint64_t bytes, uint64_t least, uint64_t most, struct erro
     return 0;
 }
 
+#define MINUTE_MS ((uint64_t)60 * 1000)
+#define HOUR_MS (60 * MINUTE_MS)
+#define DAY_MS (24 * HOUR_MS)
+
 static uint64_t duration_unit_ms(const char *unit)
 {
     if (IS_ONE_OF(unit, "ms", "msec", "milliseconds")) {
@@ -151,7 +155,13 @@ static uint64_t duration_unit_ms(const char *unit)
     if (IS_ONE_OF(unit, "s", "sec", "second", "seconds")) {
         return 1000;
     }
-    return IS_ONE_OF(unit, "min", "minute", "minutes") ? 60 * 1000 : 0;
+    if (IS_ONE_OF(unit, "min", "minute", "minutes")) {
+        return MINUTE_MS;
+    }
+    if (IS_ONE_OF(unit, "h", "hour", "hours")) {
+        return HOUR_MS;
+    }
+    return IS_ONE_OF(unit, "d", "day", "days") ? DAY_MS : 0;
 }
 
 int config_parse_duration(const char *text, uint32_t *milliseconds, struct error *error)
@@ -159,11 +169,40 @@ int config_parse_duration(const char *text, uint32_t *milliseconds, struct error
     struct quantity quantity;
     uint64_t value = 0;
     if (!parse_quantity(text, &quantity) ||
-        !scale_quantity(&quantity, duration_unit_ms(quantity.unit), &value) || value > UINT32_MAX) {
+        !scale_quantity(&quantity, duration_unit_ms(quantity.unit), &value)) {
         return error_set(error, -EINVAL,
                          "\"%.64s\" is not a time with its unit, such as 1000 ms or 1.5 s", text);
     }
+    if (value > UINT32_MAX) {
+        return error_set(error, -EINVAL, "%.64s is too long a time", text);
+    }
     *milliseconds = (uint32_t)value;
+    return 0;
+}
+
+struct config_text config_duration_text(uint64_t milliseconds)
+{
+    static const struct {
+        const char *name;
+        uint64_t milliseconds;
+    } units[] = {{"d", DAY_MS}, {"h", HOUR_MS}, {"min", MINUTE_MS}, {"s", 1000}, {"ms", 1}};
+    size_t i = 0;
+    while (i + 1 < ARRAY_LENGTH(units) && milliseconds < units[i].milliseconds) {
+        i++;
+    }
+    struct config_text result;
+    (void)snprintf(result.text, sizeof result.text, "%.3g %s",
+                   (double)milliseconds / (double)units[i].milliseconds, units[i].name);
+    return result;
+}
+
+int config_check_duration(uint32_t milliseconds, uint32_t least, uint32_t most, struct error *error)
+{
+    if (milliseconds < least || milliseconds > most) {
+        return error_set(error, -EINVAL, "%s is not from %s to %s",
+                         config_duration_text(milliseconds).text, config_duration_text(least).text,
+                         config_duration_text(most).text);
+    }
     return 0;
 }
 

@@ -20,6 +20,8 @@ int config_check_size(uint64_t bytes, uint64_t least, uint64_t most, struct erro
 
 // "1500ms" or "1.5 s". A bare number is refused, since it could be either.
 int config_parse_duration(const char *text, uint32_t *milliseconds, struct error *error);
+int config_check_duration(uint32_t milliseconds, uint32_t least, uint32_t most,
+                          struct error *error);
 
 // "4+2", within the limits of k and m.
 int config_parse_stripe(const char *text, struct config_stripe *stripe, struct error *error);
@@ -41,7 +43,8 @@ struct config_text {
     char text[32];
 };
 
-struct config_text config_size_text(uint64_t bytes); // "64 MiB", "27.94 TiB"
+struct config_text config_size_text(uint64_t bytes);            // "64 MiB", "27.94 TiB"
+struct config_text config_duration_text(uint64_t milliseconds); // "1.5 s", "7 d"
 struct config_text config_mac_text(const struct config_mac *mac);
 struct config_text config_address_text(uint32_t address);
 struct config_text config_subnet_text(struct config_subnet subnet);

@@ -181,3 +181,16 @@ int drive_open(struct block_device *device, struct drive *drive, struct error *e
     }
     return 0;
 }
+
+int drive_hand_over(struct drive *drive, uint32_t node_id)
+{
+    for (size_t i = 0; i < LAYOUT_RECORDS; i++) {
+        struct mirror mirror = {.drive = drive, .offset = drive->label.layout.records[i].offset};
+        int result = mirror_write(&mirror, 0, NULL, 0);
+        if (result < 0) {
+            return result;
+        }
+    }
+    drive->label.identity.node_id = node_id;
+    return write_labels(drive);
+}

@@ -16,7 +16,7 @@ struct drive_identity {
     uint8_t cluster_id[DRIVE_ID_BYTES];
     uint8_t uuid[DRIVE_ID_BYTES]; // random, and never used for another claim
     uint32_t drive_id;            // in the map
-    uint32_t node_id;             // of the node that claimed it
+    uint32_t node_id;             // of the node whose records it mirrors
     uint32_t chunk_bytes;
 };
 
@@ -71,3 +71,10 @@ int drive_open(struct block_device *device, struct drive *drive, struct error *e
 // Rewrites each copy of the label and each end of the GPT that is wrong, and counts it in
 // `repairs`.
 int drive_scrub(const struct drive *drive, uint64_t *repairs);
+
+// Erases the records of the drive's node, and then labels it as another's. After a power cut it is
+// either node's, and never has the records of one under the label of the other.
+int drive_hand_over(struct drive *drive, uint32_t node_id);
+
+// Makes any drive blank. It erases the labels, tables and node's records, and not the chunks.
+int drive_wipe(struct block_device *device);

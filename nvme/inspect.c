@@ -1,4 +1,5 @@
 // drive_inspect(): what a drive holds. When in doubt, it is never called blank.
+// drive_wipe() is here too, since it must erase all that this looks at.
 
 #include <inttypes.h>
 #include <isa-l/mem_routines.h>
@@ -20,6 +21,7 @@
 #define BLANK_HEAD_BYTES (LAYOUT_PARTITION_OFFSET + 128 * KIB)
 #define BLANK_TAIL_BYTES MIB
 #define BLANK_SAMPLES 16
+#define BLANK_PROBES (3 + BLANK_SAMPLES)
 
 #define EXT_SUPER_MAGIC 0xef53
 #define EXT_MAGIC_OFFSET 1080
@@ -219,21 +221,29 @@ static bool judge_contents(struct drive_inspection *inspection, const struct pro
     return false;
 }
 
-static void judge_blankness(struct drive_inspection *inspection, struct block_device *device,
-                            const struct layout *layout)
+// The places that are empty on a blank drive.
+static void plan_blank_probes(struct block_device *device, const struct layout *layout,
+                              struct probe probes[BLANK_PROBES])
 {
-    struct probe probes[3 + BLANK_SAMPLES] = {
-        {.offset = 0, .size = BLANK_HEAD_BYTES},
-        {.offset = device->size_bytes - BLANK_TAIL_BYTES, .size = BLANK_TAIL_BYTES},
-        {.offset = layout->zone_offsets[LAYOUT_ZONES - 1], .size = BLOCK_BYTES},
-    };
+    probes[0] = (struct probe){.offset = 0, .size = BLANK_HEAD_BYTES};
+    probes[1] =
+        (struct probe){.offset = device->size_bytes - BLANK_TAIL_BYTES, .size = BLANK_TAIL_BYTES};
+    probes[2] =
+        (struct probe){.offset = layout->zone_offsets[LAYOUT_ZONES - 1], .size = BLOCK_BYTES};
     uint64_t stride = device->size_bytes / BLOCK_BYTES / (BLANK_SAMPLES + 1) * BLOCK_BYTES;
     for (size_t i = 0; i < BLANK_SAMPLES; i++) {
         probes[3 + i] = (struct probe){.offset = (i + 1) * stride, .size = BLOCK_BYTES};
     }
-    for (size_t i = 0; i < ARRAY_LENGTH(probes); i++) {
+    for (size_t i = 0; i < BLANK_PROBES; i++) {
         probes[i].device = device;
     }
+}
+
+static void judge_blankness(struct drive_inspection *inspection, struct block_device *device,
+                            const struct layout *layout)
+{
+    struct probe probes[BLANK_PROBES];
+    plan_blank_probes(device, layout, probes);
     fiber_for_each(run_probe, probes, ARRAY_LENGTH(probes), sizeof probes[0]);
 
     bool concluded = judge_readability(inspection, probes, ARRAY_LENGTH(probes));
@@ -272,4 +282,35 @@ struct drive_inspection drive_inspect(struct block_device *device)
     }
     release_probes(probes, PROBE_COUNT);
     return inspection;
+}
+
+static int write_zeros(struct block_device *device, uint64_t offset, size_t size)
+{
+    struct slice zeros = slice_allocate(size);
+    memset(zeros.data, 0, size);
+    int result = block_write_slice(device, offset, zeros);
+    slice_release(&zeros);
+    return result;
+}
+
+int drive_wipe(struct block_device *device)
+{
+    if (device->size_bytes < LAYOUT_DRIVE_BYTES_MIN) {
+        return -EINVAL;
+    }
+    struct layout layout = layout_plan(device->size_bytes, LAYOUT_CHUNK_BYTES_MIN);
+    struct probe probes[BLANK_PROBES];
+    plan_blank_probes(device, &layout, probes);
+    int result = 0;
+    // The labels go first, so that no drive is taken for a member with its tables half gone.
+    for (size_t zone = 0; zone < LAYOUT_ZONES && result == 0; zone++) {
+        result = write_zeros(device, layout.zone_offsets[zone], BLOCK_BYTES);
+    }
+    for (size_t zone = 0; zone < LAYOUT_ZONES && result == 0; zone++) {
+        result = write_zeros(device, layout.zone_offsets[zone], layout.zone_bytes);
+    }
+    for (size_t i = 0; i < BLANK_PROBES && result == 0; i++) {
+        result = write_zeros(device, probes[i].offset, probes[i].size);
+    }
+    return result;
 }

@@ -91,5 +91,5 @@ bool label_same_identity(const struct drive_identity *a, const struct drive_iden
 {
     return memcmp(a->cluster_id, b->cluster_id, DRIVE_ID_BYTES) == 0 &&
            memcmp(a->uuid, b->uuid, DRIVE_ID_BYTES) == 0 && a->drive_id == b->drive_id &&
-           a->node_id == b->node_id && a->chunk_bytes == b->chunk_bytes;
+           a->chunk_bytes == b->chunk_bytes;
 }

@@ -15,4 +15,5 @@ struct slice label_encode(const struct drive_label *label, enum label_kind kind)
 
 enum label_kind label_decode(struct slice block, struct drive_label *label);
 
+// The node is left out, since it changes when a drive is handed over.
 bool label_same_identity(const struct drive_identity *a, const struct drive_identity *b);

@@ -53,6 +53,7 @@ struct record {
 };
 
 struct node_state {
+    uint32_t node_id;
     struct record records[NODE_RECORD_COUNT];
 };
 
@@ -218,6 +219,9 @@ static struct replica *add_replica(struct record *record, const struct drive *dr
 
 void node_state_add_drive(struct node_state *state, const struct drive *drive)
 {
+    if (drive->label.identity.node_id != state->node_id) {
+        return;
+    }
     for (size_t place = 0; place < NODE_RECORD_COUNT; place++) {
         struct record *record = &state->records[place];
         struct replica *replica = find_replica(record, drive);
@@ -244,6 +248,7 @@ struct node_state *node_state_open(const struct drive *drives, size_t drive_coun
 {
     ASSERT(drive_count > 0);
     struct node_state *state = MEMORY_NEW(struct node_state);
+    state->node_id = drives[0].label.identity.node_id;
     for (size_t place = 0; place < NODE_RECORD_COUNT; place++) {
         state->records[place].name = record_names[place];
         state->records[place].capacity = SIZE_MAX;
@@ -358,8 +363,9 @@ int node_state_scrub(struct node_state *state, const struct drive *drive, uint64
     int result = 0;
     for (size_t place = 0; place < NODE_RECORD_COUNT && result == 0; place++) {
         struct record *record = &state->records[place];
-        if (record->trouble == 0) {
-            result = scrub_replica(record, find_replica(record, drive), repairs);
+        struct replica *replica = find_replica(record, drive);
+        if (record->trouble == 0 && replica != NULL && !replica->dropped) {
+            result = scrub_replica(record, replica, repairs);
         }
     }
     return result;

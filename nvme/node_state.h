@@ -41,7 +41,8 @@ int node_state_write(struct node_state *state, enum node_record record, const vo
                      size_t size);
 
 // Mirrors the records on one more drive from the next write or scrub on. If it has the drive
-// already, it uses this device for it from now on.
+// already, it uses this device for it from now on. A drive whose label names another node is
+// ignored.
 void node_state_add_drive(struct node_state *state, const struct drive *drive);
 
 // Stops waiting for the drive, and writing to it, until it is added again.

@@ -149,6 +149,8 @@ static void put_cluster(struct json root, const struct config *config)
     put_known(root, "threads", cluster->threads);
     put_known(root, "memory_bytes", cluster->memory_bytes);
     json_put_number(root, "failure_timeout_ms", cluster->failure_timeout_ms);
+    json_put_number(root, "rebuild_grace_ms", cluster->rebuild_grace_ms);
+    json_put_number(root, "scrub_period_ms", cluster->scrub_period_ms);
 }
 
 static void put_network(struct json object, const struct config_network *network)
