@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/core.h"
+#include "base/counters.h"
 #include "base/list.h"
 #include "base/random.h"
 #include "base/timers.h"
@@ -37,6 +38,7 @@ struct core {
     struct random random;
     struct scheduler scheduler;
     struct buffer_pool buffers;
+    uint64_t counters[COUNTER_COUNT];
     _Atomic(struct letter *) mailbox; // newest first
 };
 

@@ -1,6 +1,7 @@
 #include "ec/chunk.h"
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/fiber.h"
 #include "ec/chunk_protocol.h"
 #include "ec/ec_private.h"
@@ -42,6 +43,7 @@ static int call_drive(struct ec *ec, struct chunk_request *request, struct rpc_c
         status = rpc_call(ec->rpc, call);
     }
     call->arguments = NULL;
+    counter_add(COUNTER_FENCED_CHANGES, status == -ESTALE);
     ec_note_drive(ec, request->drive, drive_answered(call->method, status));
     return status;
 }

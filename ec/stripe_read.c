@@ -1,5 +1,6 @@
 // The reader knows only the checksums of the blocks that it wants. So it cannot tell which source
 // of a wrong decoding was at fault, and instead tries other sets of k sources until one fits.
+#include "base/counters.h"
 #include "base/hash.h"
 #include "base/sync.h"
 #include "ec/ec_private.h"
@@ -156,6 +157,7 @@ static int recover(struct recovery *recovery)
         if (all_rows_are_right(&recovery->range, recovery->result)) {
             return 0;
         }
+        counter_add(COUNTER_SOURCE_SEARCHES, 1);
     }
 
     fetch_some(recovery, CODE_PIECES_MAX, false);
@@ -173,6 +175,7 @@ static int read_degraded(struct ec *ec, const struct segment *segment, struct st
 {
     struct recovery recovery = {.ec = ec, .segment = segment, .range = range};
 
+    counter_add(COUNTER_DEGRADED_READS, 1);
     recovery.sources[range.piece] = own;
     for (uint32_t i = 0; i < segment_width(segment); i++) {
         recovery.sources[i].recovery = &recovery;
@@ -227,6 +230,7 @@ int stripe_read(struct ec *ec, const struct segment *segment, struct stripe_rang
 
     int status = read_range(ec, segment, range, blocks, &is_damaged);
     if (status == 0 && is_damaged) {
+        counter_add(COUNTER_DAMAGED_READS, 1);
         ec_note_damage(ec, segment_chunk(segment, range.piece));
     }
     return status;

@@ -1,5 +1,6 @@
 // The client itself, and the retries that every operation shares.
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "fs/client/client_private.h"
@@ -122,6 +123,7 @@ int effort_call(struct effort *effort, struct shard_call *call)
             client->full_since = clock_now();
         }
         if (!shard_status_is_transient(status) && !(status == -ENOSPC && call->waits_for_space)) {
+            counter_add(COUNTER_FULL_REFUSALS, status == -ENOSPC);
             return status;
         }
         status = effort_pause(effort);

@@ -2,6 +2,7 @@
 //
 // It takes effect at the lookup. Blocks are never overwritten, so whatever the layout names either
 // still holds the same bytes or is gone, and then the read starts again.
+#include "base/counters.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "fs/client/client_private.h"
@@ -130,6 +131,7 @@ static int read_range(struct effort *effort, struct fs_handle file, uint64_t off
         int status = try_read(effort, file, offset, size, data, attributes, &layout);
 
         if ((status == -ENOENT || status == -EIO) && layout != failed_layout) {
+            counter_add(COUNTER_STALE_LAYOUTS, 1);
             failed_layout = layout;
             continue;
         }

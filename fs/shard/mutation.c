@@ -1,6 +1,7 @@
 #include "fs/shard/mutation.h"
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "fs/shard/walk.h"
 
 // Longer than clients keep retrying.
@@ -133,6 +134,7 @@ int mutation_run(struct operation *operation, mutation_function function, void *
     key_of_shard(&mutation.key, KEYS_REPLY, retry->session, retry->slot);
     int status = operation->rpc->arguments.failed ? -EPROTO
                                                   : operation_run(operation, apply_once, &mutation);
+    counter_add(COUNTER_REPLAYED_REPLIES, status == 0 && mutation.is_retry);
     if (is_retry != NULL) {
         *is_retry = mutation.is_retry;
     }

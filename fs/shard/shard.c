@@ -1,6 +1,7 @@
 #include "fs/shard/shard.h"
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "fs/shard/data/collector.h"
@@ -59,6 +60,7 @@ static bool take_over(struct shard *shard)
     while (!shard->store.stopped && store_open(&shard->store, &error) != 0) {
         if (!shard->store.stopped && strcmp(error.message, reported.message) != 0) {
             log_warning("shard %u is waiting: %s", shard->id, error.message);
+            counter_add(COUNTER_TAKEOVER_WAITS, reported.message[0] == '\0');
             report(shard, error.message);
             reported = error;
         }
@@ -74,6 +76,7 @@ static void live(void *argument)
 
     if (take_over(shard)) {
         log_debug("shard %u serves at epoch %u", shard->id, shard->store.owner.epoch);
+        counter_add(COUNTER_TAKEOVERS, shard->store.owner.epoch > 1);
         shard->serving = true;
         shard->serving_since = clock_now();
         waitlist_wake_all(&shard->unblocked);

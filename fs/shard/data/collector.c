@@ -1,5 +1,6 @@
 #include "fs/shard/data/collector.h"
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "fs/shard/data/evacuation.h"
 #include "fs/shard/data/segments.h"
@@ -114,6 +115,7 @@ static int compact(struct operation *operation, uint64_t id, uint64_t use)
         return status == -ENOENT ? 0 : status;
     }
     status = evacuation_run(operation->shard, &record.segment);
+    counter_add(COUNTER_COMPACTIONS, status == 0);
     return status == 0 ? 1 : status;
 }
 

@@ -1,6 +1,7 @@
 #include "fs/shard/data/reservations.h"
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/memory.h"
 #include "fs/shard/data/segments.h"
 
@@ -77,6 +78,8 @@ static int open_segment(struct shard *shard, enum data_stream stream)
         return status;
     }
     segment_let_go(owner, segment.id);
+    counter_add(COUNTER_NARROW_SEGMENTS,
+                segment.data_pieces < cluster_view_map(shard->view)->data_pieces);
 
     struct open_segment *open = MEMORY_NEW(struct open_segment);
     *open = (struct open_segment){.segment = segment, .opened_at = clock_now(), .is_filling = true};
@@ -143,6 +146,7 @@ int reservations_check(const struct shard *shard, const struct placed_stripe *st
 {
     const struct open_segment *open = find(shard, stripe->segment);
     if (open == NULL) {
+        counter_add(COUNTER_VOID_COMMITS, 1);
         return SHARD_VOID;
     }
     uint64_t rows = stripe->rows;

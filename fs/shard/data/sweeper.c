@@ -1,5 +1,6 @@
 #include "fs/shard/data/sweeper.h"
 
+#include "base/counters.h"
 #include "fs/shard/data/segments.h"
 
 #define ALL_CLASSES ((1U << CHUNK_CLASS_COUNT) - 1)
@@ -47,6 +48,7 @@ static int sweep_chunk(void *context, struct chunk chunk)
         return status;
     }
     status = operation_settle(&operation, 0);
+    counter_add(COUNTER_SWEPT_CHUNKS, status == 0);
     return status != 0 ? status : chunk_free(shard->ec, chunk, shard->store.owner.epoch);
 }
 

@@ -1,5 +1,6 @@
 #include "fs/shard/data/trimmer.h"
 
+#include "base/counters.h"
 #include "fs/shard/data/extent_map.h"
 #include "fs/shard/walk.h"
 
@@ -78,6 +79,7 @@ uint64_t trimmer_chore(struct shard *shard)
         operation.file.filesystem = (uint32_t)key_first_number(key_bytes(&walk.key));
         operation.file.inode = key_second_number(key_bytes(&walk.key));
         failed |= operation_run(&operation, continue_trimming, &walk.key) != 0;
+        counter_add(COUNTER_BACKGROUND_TRIMS, 1);
         fiber_yield();
     }
     return failed || status != 0 ? shard->failure_timeout : NEVER;

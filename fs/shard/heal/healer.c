@@ -1,6 +1,7 @@
 #include "fs/shard/heal/healer.h"
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "ec/protection.h"
@@ -107,6 +108,7 @@ static void widen(struct work *work, const struct segment_record *record)
 
     if (record->segment.data_pieces < ec_space(shard->ec).data_pieces &&
         evacuation_run(shard, &record->segment) == 0) {
+        counter_add(COUNTER_WIDENINGS, 1);
         note_progress(work, &work->survey.protection.balance_bytes,
                       record->live_blocks * BLOCK_BYTES);
     }

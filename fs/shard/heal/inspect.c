@@ -1,5 +1,6 @@
 #include "fs/shard/heal/inspect.h"
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "fs/shard/data/segments.h"
 #include "fs/shard/heal/rebuild.h"
@@ -115,6 +116,7 @@ static int inspect_run(struct shard *shard, struct run *run, enum pace_priority 
         }
     }
     // Parity shows that a run is wrong, but not in how many blocks.
+    counter_add(COUNTER_RUN_REPAIRS, run->retired);
     counts->repaired_blocks += run->retired;
     counts->lost_blocks += !run->retired;
     log_warning("shard %u: a run of its tree was damaged, and %s", shard->id,

@@ -1,5 +1,6 @@
 #include "fs/shard/heal/rebuild.h"
 
+#include "base/counters.h"
 #include "fs/shard/data/segments.h"
 #include "fs/shard/heal/rows.h"
 
@@ -70,6 +71,7 @@ int rebuild_run(struct shard *shard, const struct segment *segment, struct rebui
     int status = create_chunks(&rebuild, order);
     if (status == 0) {
         status = rows_visit(&operation, segment, true, fill_rows, &rebuild);
+        counter_add(COUNTER_INTERRUPTED_REBUILDS, status != 0);
     }
     if (status == 0) {
         status = operation_run(&operation, swap_chunks, &rebuild);
@@ -85,5 +87,7 @@ int rebuild_run(struct shard *shard, const struct segment *segment, struct rebui
         segment_free_chunk(&shard->store.owner,
                            swapped ? segment_chunk(segment, fresh.address.name.piece) : fresh);
     }
+    counter_add(order.only_drive != 0 ? COUNTER_BALANCED_PIECES : COUNTER_REBUILT_PIECES,
+                swapped ? rebuild.count : 0);
     return swapped ? (int)rebuild.count : status;
 }

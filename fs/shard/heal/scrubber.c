@@ -1,5 +1,6 @@
 #include "fs/shard/heal/scrubber.h"
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "ec/chunk_protocol.h"
 #include "fs/shard/data/segments.h"
@@ -66,6 +67,7 @@ static void repair_requested(struct shard *shard, struct chunk chunk)
     int status = segments_fetch(&operation, id, &record);
     if (status == 0 && segment_has_chunk(&record.segment, chunk)) {
         inspect_with_retries(shard, id, PACE_NORMAL, &counts);
+        counter_add(COUNTER_READ_REPAIRS, counts.repaired_blocks);
     } else if (status != 0 && segment_is_held(&shard->store.owner, id)) {
         store_rewrite(&shard->store, id);
     }
@@ -156,7 +158,9 @@ static int check_next_segment(struct operation *operation, enum pace_priority pr
 
     int status = find_segment(operation, &scrubber->next_segment, &bytes);
     if (status > 0) {
+        uint64_t repaired = progress->repaired_blocks;
         inspect_with_retries(operation->shard, scrubber->next_segment, priority, progress);
+        counter_add(COUNTER_SCRUB_REPAIRS, progress->repaired_blocks - repaired);
         scrubber->next_segment++;
         progress->checked_bytes = min_u64(progress->checked_bytes + bytes, progress->total_bytes);
     } else if (status == 0) {

@@ -1,4 +1,5 @@
 // In a message, a birth is its u64 number and its outbox record as a blob.
+#include "base/counters.h"
 #include "fs/shard/names/births_private.h"
 #include "fs/shard/walk.h"
 
@@ -275,6 +276,7 @@ static int fetch(struct operation *operation, uint64_t number)
     if (status == 0 && reception.births.remaining == 0) {
         operation->unborn = number;
     } else if (status == 0) {
+        counter_add(COUNTER_FETCHED_BIRTHS, 1);
         status = operation_run(operation, receive, &reception);
     }
     return shard_call_end(&call, status);

@@ -1,6 +1,7 @@
 #include "fs/shard/names/coordinator.h"
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "fs/shard/mutation.h"
@@ -207,6 +208,7 @@ int coordinator_run(struct operation *operation, const char *name, planner make_
         if (status != SHARD_CONFLICT) {
             return status;
         }
+        counter_add(COUNTER_PLAN_CONFLICTS, 1);
         if (clock_now() >= operation->deadline ||
             !store_pause(&operation->shard->store, random_below(random_of_core(), backoff))) {
             return SHARD_DELAYED;

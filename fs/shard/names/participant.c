@@ -1,5 +1,6 @@
 #include "fs/shard/names/participant.h"
 
+#include "base/counters.h"
 #include "fs/shard/names/plan.h"
 #include "fs/shard/walk.h"
 
@@ -111,6 +112,7 @@ static void ask_coordinator(struct operation *operation, const struct plan *plan
     resolution.committed = wire_get_u8(&call.rpc.results) != 0;
 
     if (shard_call_end(&call, status) == 0) {
+        counter_add(COUNTER_ASKED_INTENTS, 1);
         resolve(operation, resolution);
     }
 }

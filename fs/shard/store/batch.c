@@ -65,11 +65,13 @@ bool batch_open(const uint8_t *bytes, struct batch_place place, struct batch *ba
 {
     struct header header;
 
-    if (!decode_header(bytes, &header) ||
-        header.checksum != checksum(bytes, header.body_bytes, place)) {
+    if (!decode_header(bytes, &header)) {
         return false;
     }
     batch->first_sequence = header.first_sequence;
+    if (header.checksum != checksum(bytes, header.body_bytes, place)) {
+        return false;
+    }
     batch->body = wire_reader(bytes + BATCH_HEADER_BYTES, header.body_bytes);
     batch->block_count = batch_peek(bytes);
     return true;

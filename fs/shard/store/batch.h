@@ -30,7 +30,8 @@ void batch_seal(struct slice blocks, size_t body_bytes, uint64_t first_sequence,
 // How many blocks the batch that begins with this block claims to have, or 0 if it is not one.
 uint32_t batch_peek(const uint8_t *block);
 
-// `bytes` holds as many blocks as batch_peek() said.
+// `bytes` holds as many blocks as batch_peek() said. Even a batch that fails its checksum gets the
+// first sequence that its header claims.
 bool batch_open(const uint8_t *bytes, struct batch_place place, struct batch *batch);
 
 // A journal segment that takes no more batches. Blocks past its length do not exist.

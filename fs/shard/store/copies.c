@@ -1,5 +1,7 @@
 #include "fs/shard/store/copies.h"
 
+#include "base/counters.h"
+
 #define BATCH_BLOCKS_MAX ((uint32_t)(BATCH_BYTES_MAX / BLOCK_BYTES))
 #define WINDOW_BLOCKS (BATCH_BLOCKS_MAX + 1)
 
@@ -71,6 +73,7 @@ static int read_from_any(struct copies *copies, uint32_t block, struct batch *ba
 
     for (size_t i = 0; i < copies->count && status != 0; i++) {
         int outcome = read_from_copy(copies, &copies->copies[i], block, batch);
+        counter_add(COUNTER_PARTIAL_BATCHES_KEPT, outcome == 0 && status == -ENODATA);
         status = outcome != -EHOSTDOWN ? outcome : status;
     }
     return status;
@@ -78,6 +81,7 @@ static int read_from_any(struct copies *copies, uint32_t block, struct batch *ba
 
 int copies_read(struct copies *copies, uint32_t block, struct batch *batch)
 {
+    batch->first_sequence = 0;
     int status = read_from_any(copies, block, batch);
     if (status != -ENODATA) {
         return status;
@@ -85,7 +89,7 @@ int copies_read(struct copies *copies, uint32_t block, struct batch *batch)
     // A batch is written only after the one before it was acknowledged.
     uint64_t end = min_u64(block + 1 + BATCH_BLOCKS_MAX, chunk_blocks(copies));
     for (uint32_t later = block + 1; later < end; later++) {
-        if (read_from_any(copies, later, batch) == 0) {
+        if (read_from_any(copies, later, &(struct batch){0}) == 0) {
             return -EIO;
         }
     }

@@ -1,6 +1,7 @@
 #include "fs/shard/store/journal.h"
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/memory.h"
 #include "base/sync.h"
 #include "ec/stripe.h"
@@ -158,6 +159,7 @@ static int write_oldest(struct journal *journal)
     } else {
         // The network may still refer to these bytes, and the next header will differ.
         batch->buffer = slice_copy(sent.data, block_count * BLOCK_BYTES);
+        counter_add(COUNTER_JOURNAL_SEALS, 1);
         seal_segment(journal);
     }
     slice_release(&sent);

@@ -1,5 +1,6 @@
 #include "fs/shard/store/recovery.h"
 
+#include "base/counters.h"
 #include "base/memory.h"
 #include "base/sync.h"
 #include "fs/shard/store/copies.h"
@@ -112,7 +113,11 @@ static int fence_journal_sets(struct recovery *recovery)
         qsort(recovery->found, recovery->found_count, sizeof *recovery->found, newest_first);
     }
     int status = check_fenced(recovery, present, shard.journal_set_size);
-    return status != 0 ? status : check_fenced(recovery, next, shard.next_journal_set_size);
+    if (status == 0 && shard.next_journal_set_size > 0) {
+        status = check_fenced(recovery, next, shard.next_journal_set_size);
+        counter_add(COUNTER_JOURNAL_MOVES, status == 0);
+    }
+    return status;
 }
 
 static int explain(struct recovery *recovery, int status, const struct copies *copies,
@@ -156,6 +161,7 @@ static int replay_segment(struct recovery *recovery, struct copies *copies, uint
     for (uint32_t block = 0; block < end; block += batch.block_count) {
         int status = copies_read(copies, block, &batch);
         if (status == -ENODATA && sealed_blocks == 0) {
+            counter_add(COUNTER_TORN_TAILS_DROPPED, batch.first_sequence == recovery->sequence + 1);
             return 0;
         }
         if (status == 0 && block > 0 && !replay_batch(recovery, &batch)) {
@@ -179,6 +185,7 @@ static int replay_sealed(struct recovery *recovery, const struct sealed_segment 
     for (uint32_t i = 0; i < segment_width(&sealed->segment); i++) {
         copies_add(&copies, segment_chunk(&sealed->segment, i));
     }
+    counter_add(COUNTER_SEALED_REPLAYS, 1);
     int status = replay_segment(recovery, &copies, sealed->block_count);
     if (status == 0 && recovery->sequence != sealed->last_sequence) {
         status = explain(recovery, -EIO, &copies, sealed->block_count);

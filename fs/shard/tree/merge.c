@@ -1,4 +1,5 @@
 // Flushes and merges: both copy the newest records of some sources into a new run.
+#include "base/counters.h"
 #include "base/memory.h"
 #include "fs/shard/tree/reader.h"
 
@@ -209,5 +210,6 @@ int tree_merge(struct tree *tree)
         // One that cannot be read must not keep all other merges waiting.
         merge.inputs[i]->is_doubted &= status != -EIO;
     }
+    counter_add(COUNTER_MERGES, status == 0);
     return status == 0 ? 1 : status;
 }
