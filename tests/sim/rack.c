@@ -1,34 +1,25 @@
-#include "tests/sim/rack.h"
-
 #include <stdio.h>
 
 #include "base/memory.h"
 #include "base/sync.h"
 #include "cluster/formation.h"
 #include "cluster/member.h"
-#include "cluster/status.h"
+#include "tests/sim/rack_private.h"
 
-#define RPC_PORT 7000
 #define DEFAULT_MEMORY_BYTES (256 * KIB)
-#define HEALTH_PATIENCE (60 * SECOND)
+#define HEALTH_PATIENCE (120 * SECOND)
 
 // What a shard may hold in segments that are open, or that wait to be merged or freed.
 #define SEGMENTS_PER_SHARD 12
 
-struct member_node {
-    struct rack *rack;
-    uint32_t id;
-    char name[16];
-    struct sim_machine *machine;
-    struct sim_drive **drives;
-    struct node *node;
+struct forming {
+    struct member_node *node;
+    const struct cluster_map *map;
 };
 
-struct rack {
-    struct sim *sim;
-    struct rack_shape shape;
-    struct cluster_map *first_map;
-    struct member_node *nodes;
+struct late_drive {
+    struct member_node *node;
+    struct block_device *device;
 };
 
 static uint64_t or_default(uint64_t value, uint64_t fallback)
@@ -54,21 +45,13 @@ static struct rack_shape with_defaults(struct rack_shape shape)
     return shape;
 }
 
-static void build_machine(struct rack *rack, struct member_node *node, uint32_t id)
+struct sim_drive *rack_make_drive(struct rack *rack, struct sim_machine *machine)
 {
-    const struct rack_shape *shape = &rack->shape;
-    node->rack = rack;
-    node->id = id;
-    snprintf(node->name, sizeof node->name, "node%u", id);
-    node->machine = sim_machine_create(rack->sim, node->name, shape->core_count);
-    node->drives = memory_zeroed(shape->drive_count, sizeof *node->drives);
-    for (uint32_t i = 0; i < shape->drive_count; i++) {
-        uint32_t sector_bytes = random_below(sim_random(rack->sim), 2) == 0 ? 512 : 4096;
-        node->drives[i] = sim_drive_create(node->machine, shape->drive_bytes, sector_bytes);
-    }
+    uint32_t sector_bytes = random_below(sim_random(rack->sim), 2) == 0 ? 512 : 4096;
+    return sim_drive_create(machine, rack->shape.drive_bytes, sector_bytes);
 }
 
-static void build_map(struct rack *rack)
+static struct cluster_map *build_map(struct rack *rack)
 {
     const struct rack_shape *shape = &rack->shape;
     size_t drive_count = (size_t)shape->node_count * shape->drive_count;
@@ -81,7 +64,7 @@ static void build_map(struct rack *rack)
     for (uint32_t i = 0; i < shape->node_count; i++) {
         nodes[i] = (struct formation_node){
             .name = rack->nodes[i].name,
-            .address = {sim_machine_ip(rack->nodes[i].machine), RPC_PORT},
+            .address = {sim_machine_ip(rack->nodes[i].machine), RACK_RPC_PORT},
             .domain = rack_domain_of(rack, i + 1),
             .core_count = shape->core_count,
             .drives = &drives[(size_t)i * shape->drive_count],
@@ -99,37 +82,78 @@ static void build_map(struct rack *rack)
     };
     random_secret(formation.id, sizeof formation.id);
     random_secret(formation.secret, sizeof formation.secret);
+    struct cluster_map *map = NULL;
     struct error error;
-    if (formation_build(&formation, &rack->first_map, &error) != 0) {
+    if (formation_build(&formation, &map, &error) != 0) {
         sim_fail("cannot form the cluster: %s", error.message);
     }
     free(nodes);
     free(drives);
+    return map;
 }
 
 static void claim_drives(void *argument)
 {
-    struct member_node *node = argument;
-    uint32_t count = node->rack->shape.drive_count;
+    const struct forming *forming = argument;
+    struct member_node *node = forming->node;
+    struct rack *rack = node->rack;
+    uint32_t count = rack->shape.drive_count;
+    struct sim_drive **blanks = memory_zeroed(count, sizeof *blanks);
     struct block_device **devices = memory_zeroed(count, sizeof *devices);
     struct drive *drives = memory_zeroed(count, sizeof *drives);
     for (uint32_t i = 0; i < count; i++) {
-        devices[i] = sim_drive_device(node->drives[i]);
+        blanks[i] = rack_make_drive(rack, node->machine);
+        devices[i] = sim_drive_device(blanks[i]);
     }
     struct error error;
-    if (node_claim(devices, count, node->rack->first_map, node->id, drives, &error) != 0) {
+    if (node_claim(devices, count, forming->map, node->id, drives, &error) != 0) {
         sim_fail("%s cannot claim its drives: %s", node->name, error.message);
     }
-
-    // node_claim() is free to number them in another order.
-    struct sim_drive **in_order = memory_zeroed(count, sizeof *in_order);
+    ASSERT(forming->map->drive_count <= RACK_DRIVES_MAX);
+    rack->drive_count = forming->map->drive_count;
     for (uint32_t i = 0; i < count; i++) {
-        in_order[(drives[i].label.identity.drive_id - 1) % count] = node->drives[i];
+        rack->drives[drives[i].label.identity.drive_id - 1] =
+            (struct rack_bay){blanks[i], node->id};
     }
-    free(node->drives);
-    node->drives = in_order;
     free(drives);
     free(devices);
+    free(blanks);
+}
+
+// Stands in for the appliance's watch over its bays.
+static void attach_when_readable(void *argument)
+{
+    struct late_drive *late = argument;
+    struct drive drive;
+    struct error error;
+    do {
+        fiber_sleep(late->node->rack->shape.failure_timeout);
+    } while (late->node->node == NULL || drive_open(late->device, &drive, &error) != 0 ||
+             node_attach_drive(late->node->node, &drive, &error) != 0);
+    free(late);
+}
+
+// Each start finds the drives in another order, as after a change of bays.
+static uint32_t open_drives(struct member_node *node, struct drive *drives, struct error *error)
+{
+    struct rack *rack = node->rack;
+    uint32_t total = rack->drive_count;
+    uint32_t first = random_below(random_of_core(), total);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < total; i++) {
+        const struct rack_bay *bay = &rack->drives[(first + i) % total];
+        if (bay->host != node->id) {
+            continue;
+        }
+        struct late_drive late = {node, sim_drive_device(bay->drive)};
+        if (drive_open(late.device, &drives[count], error) == 0) {
+            count++;
+        } else {
+            log_warning("%s", error->message);
+            fiber_spawn(attach_when_readable, memory_duplicate(&late, sizeof late));
+        }
+    }
+    return count;
 }
 
 static void boot(void *argument)
@@ -138,14 +162,18 @@ static void boot(void *argument)
     const struct rack_shape *shape = &node->rack->shape;
     struct core **cores = memory_zeroed(shape->core_count, sizeof *cores);
     struct network **networks = memory_zeroed(shape->core_count, sizeof *networks);
-    struct drive *drives = memory_zeroed(shape->drive_count, sizeof *drives);
+    struct drive *drives = memory_zeroed(node->rack->drive_count, sizeof *drives);
+    uint64_t failures = sim_machine_failed_requests(node->machine);
     struct node_options options = {
+        .id = node->id,
         .cores = cores,
         .networks = networks,
         .core_count = shape->core_count,
         .drives = drives,
         .authenticator = sim_authenticator(node->id),
         .failure_timeout = shape->failure_timeout,
+        .grace_period = shape->grace_period,
+        .scrub_period = shape->scrub_period,
         .memory_bytes = shape->memory_bytes * shape->core_count,
     };
     for (uint32_t i = 0; i < shape->core_count; i++) {
@@ -153,20 +181,16 @@ static void boot(void *argument)
         networks[i] = sim_machine_network(node->machine, i);
     }
 
-    struct error error;
-    for (uint32_t i = 0; i < shape->drive_count; i++) {
-        struct block_device *device = sim_drive_device(node->drives[i]);
-        if (drive_open(device, &drives[options.drive_count], &error) == 0) {
-            options.drive_count++;
-        } else {
-            log_warning("%s", error.message);
-        }
-    }
+    struct error error = {0};
     struct node *started = NULL;
-    if (options.drive_count == 0 || node_start(&options, &started, &error) != 0) {
+    options.drive_count = open_drives(node, drives, &error);
+    if (options.drive_count > 0 && node_start(&options, &started, &error) == 0) {
+        node->node = started;
+    } else if (sim_machine_failed_requests(node->machine) > failures) {
+        log_warning("cannot start, with drives that fail: %s", error.message);
+    } else {
         sim_fail("%s cannot start: %s", node->name, error.message);
     }
-    node->node = started;
     free(drives);
     free(networks);
     free(cores);
@@ -175,19 +199,29 @@ static void boot(void *argument)
 static void start(void *argument)
 {
     struct member_node *node = argument;
-    if (!sim_machine_is_up(node->machine)) {
+    while (!node->is_retired && !sim_machine_is_up(node->machine)) {
         node->node = NULL;
         sim_machine_start(node->machine);
-        sim_call(node->machine, 0, boot, node);
+        if (!sim_call(node->machine, 0, boot, node) || node->node != NULL) {
+            return;
+        }
+        sim_machine_crash(node->machine);
+        fiber_sleep(node->rack->shape.failure_timeout);
     }
 }
 
 static void form(void *argument)
 {
-    struct member_node *node = argument;
-    sim_machine_start(node->machine);
-    sim_call(node->machine, 0, claim_drives, node);
-    sim_call(node->machine, 0, boot, node);
+    struct forming *forming = argument;
+    struct sim_machine *machine = forming->node->machine;
+    sim_machine_start(machine);
+    sim_call(machine, 0, claim_drives, forming);
+    sim_call(machine, 0, boot, forming->node);
+}
+
+void rack_form_node(struct member_node *node, const struct cluster_map *map)
+{
+    form(&(struct forming){node, map});
 }
 
 struct rack *rack_create(struct sim *sim, const struct rack_shape *shape)
@@ -195,12 +229,21 @@ struct rack *rack_create(struct sim *sim, const struct rack_shape *shape)
     struct rack *rack = MEMORY_NEW(struct rack);
     rack->sim = sim;
     rack->shape = with_defaults(*shape);
-    rack->nodes = memory_zeroed(rack->shape.node_count, sizeof *rack->nodes);
-    for (uint32_t i = 0; i < rack->shape.node_count; i++) {
-        build_machine(rack, &rack->nodes[i], i + 1);
+    rack->node_count = rack->shape.node_count;
+    ASSERT(rack->node_count <= RACK_NODES_MAX);
+    for (uint32_t i = 0; i < rack->node_count; i++) {
+        struct member_node *node = &rack->nodes[i];
+        *node = (struct member_node){rack, .id = i + 1, .domain = i % rack->shape.domain_count};
+        snprintf(node->name, sizeof node->name, "node%u", node->id);
+        node->machine = sim_machine_create(sim, node->name, rack->shape.core_count);
     }
-    build_map(rack);
-    fiber_for_each(form, rack->nodes, rack->shape.node_count, sizeof *rack->nodes);
+    struct cluster_map *map = build_map(rack);
+    struct forming formings[RACK_NODES_MAX];
+    for (uint32_t i = 0; i < rack->node_count; i++) {
+        formings[i] = (struct forming){&rack->nodes[i], map};
+    }
+    fiber_for_each(form, formings, rack->node_count, sizeof *formings);
+    map_free(map);
     rack_wait_until_healthy(rack);
     return rack;
 }
@@ -210,41 +253,71 @@ const struct rack_shape *rack_shape(const struct rack *rack)
     return &rack->shape;
 }
 
-static struct member_node *member_of(struct rack *rack, uint32_t node)
+uint32_t rack_node_count(const struct rack *rack)
 {
-    ASSERT(node >= 1 && node <= rack->shape.node_count);
+    return rack->node_count;
+}
+
+uint32_t rack_drive_count(const struct rack *rack)
+{
+    return rack->drive_count;
+}
+
+struct member_node *rack_member(struct rack *rack, uint32_t node)
+{
+    ASSERT(node >= 1 && node <= rack->node_count);
     return &rack->nodes[node - 1];
+}
+
+bool rack_has_node(const struct rack *rack, uint32_t node)
+{
+    return !rack->nodes[node - 1].is_retired;
+}
+
+uint32_t rack_pick_node(struct rack *rack)
+{
+    uint32_t node = 0;
+    do {
+        node = 1 + random_below(sim_random(rack->sim), rack->node_count);
+    } while (!rack_has_node(rack, node));
+    return node;
 }
 
 uint32_t rack_domain_of(const struct rack *rack, uint32_t node)
 {
-    return (node - 1) % rack->shape.domain_count;
+    return rack->nodes[node - 1].domain;
 }
 
 struct sim_machine *rack_machine(struct rack *rack, uint32_t node)
 {
-    return member_of(rack, node)->machine;
+    return rack_member(rack, node)->machine;
 }
 
 struct sim_drive *rack_drive(struct rack *rack, uint32_t drive)
 {
-    uint32_t count = rack->shape.drive_count;
-    return member_of(rack, (drive - 1) / count + 1)->drives[(drive - 1) % count];
+    ASSERT(drive >= 1 && drive <= rack->drive_count);
+    return rack->drives[drive - 1].drive;
+}
+
+uint32_t rack_host_of(const struct rack *rack, uint32_t drive)
+{
+    return rack->drives[drive - 1].host;
 }
 
 struct node *rack_node(struct rack *rack, uint32_t node)
 {
-    return sim_machine_is_up(rack_machine(rack, node)) ? member_of(rack, node)->node : NULL;
+    const struct member_node *member = rack_member(rack, node);
+    return !member->is_retired && sim_machine_is_up(member->machine) ? member->node : NULL;
 }
 
 void rack_start_node(struct rack *rack, uint32_t node)
 {
-    start(member_of(rack, node));
+    start(rack_member(rack, node));
 }
 
 void rack_start_all(struct rack *rack)
 {
-    fiber_for_each(start, rack->nodes, rack->shape.node_count, sizeof *rack->nodes);
+    fiber_for_each(start, rack->nodes, rack->node_count, sizeof *rack->nodes);
 }
 
 struct core_call {
@@ -273,15 +346,22 @@ bool rack_call(struct rack *rack, uint32_t node, uint32_t core, rack_function fu
 static void get_status(struct node_core *core, void *status)
 {
     cluster_status_get(core->view, status);
-    cluster_status_release(status);
+}
+
+bool rack_status(struct rack *rack, uint32_t node, struct cluster_status *status)
+{
+    return rack_call(rack, node, 0, get_status, status);
 }
 
 void rack_wait_until_healthy(struct rack *rack)
 {
     uint64_t deadline = clock_now() + HEALTH_PATIENCE;
-    for (uint32_t node = 1; node <= rack->shape.node_count;) {
-        struct cluster_status status = {.waiting_for = "its own start"};
-        if (rack_call(rack, node, 0, get_status, &status) && status.health == CLUSTER_HEALTHY) {
+    for (uint32_t node = 1; node <= rack->node_count;) {
+        struct cluster_status status = {CLUSTER_DEGRADED, .waiting_for = "its own start"};
+        if (rack_status(rack, node, &status)) {
+            cluster_status_release(&status);
+        }
+        if (status.health == CLUSTER_HEALTHY || !rack_has_node(rack, node)) {
             node++;
         } else if (clock_now() < deadline) {
             fiber_sleep(rack->shape.failure_timeout / 10);
@@ -321,10 +401,10 @@ static void count_chunks(struct node_core *core, void *argument)
 uint64_t rack_count_chunks(struct rack *rack, enum chunk_class class)
 {
     struct census census = {.class = class};
-    for (uint32_t node = 1; node <= rack->shape.node_count; node++) {
+    for (uint32_t node = 1; node <= rack->node_count; node++) {
         census.node = rack_node(rack, node);
         bool counted = rack_call(rack, node, 0, count_chunks, &census);
-        ASSERT(counted);
+        ASSERT(counted || !rack_has_node(rack, node));
     }
     return census.count;
 }

@@ -6,10 +6,12 @@
 //     rack_start_node(rack, 2);
 //     rack_wait_until_healthy(rack);
 //
-// Nodes count from 1, as in the map. Node n is in failure domain (n - 1) % domain_count.
+// Nodes and drives have their ids in the map. Of the first nodes, n is in failure domain
+// (n - 1) % domain_count. rack_changes.h adds and removes them.
 #pragma once
 
 #include "boot/node.h"
+#include "cluster/status.h"
 #include "nvme/chunk_store.h"
 #include "tests/sim/world/sim.h"
 
@@ -25,6 +27,8 @@ struct rack_shape {
     uint64_t chunk_bytes;     // [1 MiB]
     uint64_t memory_bytes;    // of each core [so little that caches miss and trees merge]
     uint64_t failure_timeout; // [that of a real node]
+    uint64_t grace_period;    // [likewise]
+    uint64_t scrub_period;    // [likewise]
 };
 
 struct rack;
@@ -32,20 +36,33 @@ struct rack;
 // Forms the cluster, and returns once it is healthy.
 struct rack *rack_create(struct sim *sim, const struct rack_shape *shape);
 
-// With the defaults filled in.
+// As it was created, with the defaults filled in.
 const struct rack_shape *rack_shape(const struct rack *rack);
+
+// The highest ids so far.
+uint32_t rack_node_count(const struct rack *rack);
+uint32_t rack_drive_count(const struct rack *rack);
+
+// False once the node has been retired.
+bool rack_has_node(const struct rack *rack, uint32_t node);
+
+// Any node that the rack has, up or not.
+uint32_t rack_pick_node(struct rack *rack);
 
 uint32_t rack_domain_of(const struct rack *rack, uint32_t node);
 struct sim_machine *rack_machine(struct rack *rack, uint32_t node);
 
-// `drive` is an id in the map.
 struct sim_drive *rack_drive(struct rack *rack, uint32_t drive);
+
+// The node that has the drive, or 0 if none has it any more.
+uint32_t rack_host_of(const struct rack *rack, uint32_t drive);
 
 // NULL while the node is down or starting. The driver may read it, and call what never blocks.
 struct node *rack_node(struct rack *rack, uint32_t node);
 
 // Starts the machine and its node, unless it is up. Returns once the node's ports are open, or the
-// machine is down again. A node that refuses to start fails the run.
+// machine is down again. A node that refuses to start fails the run, unless its drives gave
+// errors: then it is started again after a while.
 void rack_start_node(struct rack *rack, uint32_t node);
 void rack_start_all(struct rack *rack);
 
@@ -55,7 +72,10 @@ typedef void (*rack_function)(struct node_core *core, void *argument);
 bool rack_call(struct rack *rack, uint32_t node, uint32_t core, rack_function function,
                void *argument);
 
-// Fails the run, with what the cluster is waiting for, if this takes a simulated minute.
+// As rack_call(). Release the status if it returns true.
+bool rack_status(struct rack *rack, uint32_t node, struct cluster_status *status);
+
+// Fails the run, with what the cluster is waiting for, if this takes two simulated minutes.
 void rack_wait_until_healthy(struct rack *rack);
 
 // Counts the chunks of one class on the drives of all nodes, which must be up.

@@ -147,6 +147,40 @@ static void tear(struct request *request)
     sim->counters.torn_writes++;
 }
 
+static bool is_spared(const struct sim_drive *drive, uint64_t offset, size_t size)
+{
+    const struct sim_drive_faults *faults = &drive->faults;
+    return offset < faults->spared_offset + faults->spared_bytes &&
+           offset + size > faults->spared_offset;
+}
+
+// Returns the offset of a block that is neither all zeros nor spared, or -ENOENT.
+static int64_t pick_used_block(struct sim_drive *drive)
+{
+    struct random *random = &drive->machine->sim->random;
+    int64_t chosen = -ENOENT;
+    uint64_t candidates = 0;
+    for (size_t i = 0; i < drive->leaf_count; i++) {
+        for (size_t place = 0; drive->leaves[i] != NULL && place < LEAF_BLOCKS; place++) {
+            const uint8_t *block = drive->leaves[i]->blocks[place];
+            uint64_t offset = (i * LEAF_BLOCKS + place) * BLOCK_BYTES;
+            if (block != NULL && !is_spared(drive, offset, BLOCK_BYTES) && !is_blank(block) &&
+                random_below(random, ++candidates) == 0) {
+                chosen = (int64_t)offset;
+            }
+        }
+    }
+    return chosen;
+}
+
+// Returns a negative number if the write lands nowhere.
+static int64_t pick_wrong_place(struct sim_drive *drive, size_t size)
+{
+    int64_t used = pick_used_block(drive);
+    uint64_t offset = min_u64(used >= 0 ? used : 0, drive->device.size_bytes - size);
+    return is_spared(drive, offset, size) ? -ENOENT : (int64_t)offset;
+}
+
 static int perform_write(struct request *request)
 {
     struct sim_drive *drive = request->drive;
@@ -157,15 +191,21 @@ static int perform_write(struct request *request)
         tear(request);
         return -EIO;
     }
-    if (sim_chance(sim, drive->faults.lost_write_permille)) {
-        return 0;
+    size_t size = request->payload->size;
+    int64_t offset = (int64_t)request->offset;
+    if (!is_spared(drive, offset, size)) {
+        if (sim_chance(sim, drive->faults.lost_write_permille)) {
+            sim->counters.lost_writes++;
+            return 0;
+        }
+        if (sim_chance(sim, drive->faults.misdirected_write_permille)) {
+            offset = pick_wrong_place(drive, size);
+            sim->counters.misdirected_writes++;
+        }
     }
-    uint64_t offset = request->offset;
-    if (sim_chance(sim, drive->faults.misdirected_write_permille)) {
-        uint64_t places = (drive->device.size_bytes - request->payload->size) / BLOCK_BYTES + 1;
-        offset = random_below(&sim->random, places) * BLOCK_BYTES;
+    if (offset >= 0) {
+        store(drive, offset, request->payload);
     }
-    store(drive, offset, request->payload);
     return 0;
 }
 
@@ -198,6 +238,7 @@ static void complete(struct sim_event *event)
     } else {
         request->status = request->payload != NULL ? perform_write(request) : perform_read(request);
     }
+    drive->machine->failed_requests += request->status != 0;
     list_remove(&drive->requests, &request->link);
     request->ended = true;
     machine_wake(request->core, request->fiber);
@@ -284,7 +325,7 @@ struct sim_drive *sim_drive_create(struct sim_machine *machine, uint64_t size_by
     list_append(&machine->drives, &drive->link);
 
     struct block_device *device = &drive->device;
-    unsigned number = machine->drives.count;
+    unsigned number = ++machine->drives_made;
     device->operations = &operations;
     device->size_bytes = size_bytes;
     device->sector_bytes = sector_bytes;
@@ -299,6 +340,14 @@ struct block_device *sim_drive_device(struct sim_drive *drive)
     return &drive->device;
 }
 
+void sim_drive_move(struct sim_drive *drive, struct sim_machine *machine)
+{
+    ASSERT(!sim_machine_is_up(drive->machine));
+    list_remove(&drive->machine->drives, &drive->link);
+    list_append(&machine->drives, &drive->link);
+    drive->machine = machine;
+}
+
 void sim_drive_set_faults(struct sim_drive *drive, struct sim_drive_faults faults)
 {
     drive->faults = faults;
@@ -310,17 +359,7 @@ void sim_drive_set_faults(struct sim_drive *drive, struct sim_drive_faults fault
 int64_t sim_drive_rot(struct sim_drive *drive)
 {
     struct sim *sim = drive->machine->sim;
-    int64_t chosen = -ENOENT;
-    uint64_t candidates = 0;
-    for (size_t i = 0; i < drive->leaf_count; i++) {
-        for (size_t place = 0; drive->leaves[i] != NULL && place < LEAF_BLOCKS; place++) {
-            const uint8_t *block = drive->leaves[i]->blocks[place];
-            if (block != NULL && !is_blank(block) &&
-                random_below(&sim->random, ++candidates) == 0) {
-                chosen = (int64_t)((i * LEAF_BLOCKS + place) * BLOCK_BYTES);
-            }
-        }
-    }
+    int64_t chosen = pick_used_block(drive);
     if (chosen >= 0) {
         chosen += (int64_t)random_below(&sim->random, BLOCK_BYTES);
         *bytes_to_write(drive, chosen) ^= 1 << random_below(&sim->random, 8);

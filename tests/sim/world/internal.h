@@ -45,9 +45,11 @@ struct sim_machine {
     struct list calls;
     struct list streams;
     struct list drives;
+    uint32_t drives_made;
     uint16_t last_port;
     bool cut_to[SIM_MACHINES_MAX];
     bool narrow_to[SIM_MACHINES_MAX];
+    uint64_t failed_requests;
     uint64_t writes_until_power_cut;
     struct sim_event power_cut;
 };
@@ -61,6 +63,7 @@ struct sim {
     struct random test_random;
     struct sim_conditions conditions;
     struct sim_counters counters;
+    uint64_t past_counts[COUNTER_COUNT]; // of cores that are no more
     uint64_t progress_time;
     uint64_t progress_events;
 

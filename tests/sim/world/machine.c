@@ -186,6 +186,9 @@ void machine_stop(struct sim_machine *machine, enum machine_state state)
     }
     for (uint32_t i = 0; i < machine->core_count; i++) {
         sim_event_cancel(&machine->sim->queue, &machine->cores[i].turn);
+        for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+            machine->sim->past_counts[counter] += counter_read(machine->cores[i].core, counter);
+        }
         core_destroy(machine->cores[i].core);
         machine->cores[i].core = NULL;
     }
@@ -292,6 +295,23 @@ void sim_machine_set_clock_drift(struct sim_machine *machine, int32_t parts_per_
 void sim_machine_step_wall_clock(struct sim_machine *machine, int64_t step)
 {
     machine->wall_offset += step;
+}
+
+uint64_t sim_machine_failed_requests(const struct sim_machine *machine)
+{
+    return machine->failed_requests;
+}
+
+uint64_t sim_count(const struct sim *sim, enum counter counter)
+{
+    uint64_t sum = sim->past_counts[counter];
+    for (uint32_t i = 0; i < sim->machine_count; i++) {
+        const struct sim_machine *machine = sim->machines[i];
+        for (uint32_t core = 0; sim_machine_is_up(machine) && core < machine->core_count; core++) {
+            sum += counter_read(machine->cores[core].core, counter);
+        }
+    }
+    return sum;
 }
 
 struct core *sim_machine_core(struct sim_machine *machine, uint32_t core)

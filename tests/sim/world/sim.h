@@ -29,6 +29,7 @@
 
 #include "base/clock.h"
 #include "base/core.h"
+#include "base/counters.h"
 #include "base/random.h"
 #include "net/rpc.h"
 #include "nvme/block.h"
@@ -99,9 +100,14 @@ struct sim_counters {
     uint64_t drive_writes;
     uint64_t drive_bytes_written;
     uint64_t torn_writes;
+    uint64_t lost_writes;
+    uint64_t misdirected_writes;
 };
 
 const struct sim_counters *sim_counters(const struct sim *sim);
+
+// The sum of one of the product's counters, over all cores that have ever run.
+uint64_t sim_count(const struct sim *sim, enum counter counter);
 
 // ---- Machines. Only the driver's fibers may change their state or run work on them.
 
@@ -137,6 +143,9 @@ void sim_machine_step_wall_clock(struct sim_machine *machine, int64_t step);
 
 // Makes the clocks of a machine that is down run fast, or slow if negative.
 void sim_machine_set_clock_drift(struct sim_machine *machine, int32_t parts_per_million);
+
+// How many requests its drives have ever failed.
+uint64_t sim_machine_failed_requests(const struct sim_machine *machine);
 
 // These two hold until the machine next goes down.
 struct core *sim_machine_core(struct sim_machine *machine, uint32_t core);
@@ -174,6 +183,9 @@ struct sim_drive *sim_drive_create(struct sim_machine *machine, uint64_t size_by
                                    uint32_t sector_bytes);
 struct block_device *sim_drive_device(struct sim_drive *drive);
 
+// Takes it from a machine that is down.
+void sim_drive_move(struct sim_drive *drive, struct sim_machine *machine);
+
 // All zero is a healthy drive.
 struct sim_drive_faults {
     bool vanished; // all I/O fails with -ENODEV
@@ -182,7 +194,11 @@ struct sim_drive_faults {
     uint32_t read_error_permille;        // -EIO
     uint32_t write_error_permille;       // -EIO, and the write is torn
     uint32_t lost_write_permille;        // succeeds, and changes nothing
-    uint32_t misdirected_write_permille; // succeeds, and lands on other blocks
+    uint32_t misdirected_write_permille; // succeeds, and lands on blocks that are in use
+
+    // No write to this range is lost or misdirected, none lands in it, and it does not rot.
+    uint64_t spared_offset;
+    uint64_t spared_bytes;
 };
 
 void sim_drive_set_faults(struct sim_drive *drive, struct sim_drive_faults faults);
