@@ -170,7 +170,7 @@ static uint64_t run_round(struct work *work)
     struct fiber_group workers = {0};
 
     work->moves_allowed = max_u64(1, map->drives[0].chunk_count / BALANCE_SHARE / map->shard_count);
-    if (survey_take(shard, &work->survey) != 0) {
+    if (survey_segments(shard, &work->survey) != 0) {
         return shard->failure_timeout;
     }
     report(work);

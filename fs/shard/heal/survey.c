@@ -136,7 +136,7 @@ static bool survey_data(struct shard *shard, struct survey *survey,
     return false;
 }
 
-int survey_take(struct shard *shard, struct survey *survey)
+int survey_segments(struct shard *shard, struct survey *survey)
 {
     const struct cluster_map *map = cluster_view_map(shard->view);
     struct operation operation = operation_in_background(shard);

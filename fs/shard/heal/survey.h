@@ -30,4 +30,4 @@ struct survey {
 
 // Also has the store rewrite those of its own segments that are misplaced. Destroy the
 // destinations afterwards, whatever it returns.
-int survey_take(struct shard *shard, struct survey *survey);
+int survey_segments(struct shard *shard, struct survey *survey);
