@@ -1,42 +1,22 @@
-// One fiber makes all changes to the map, one at a time: it compares the map with what the nodes
-// last said, and commits the difference. All that it knows besides the map dates from this reign,
-// so a new leader starts every wait afresh.
-#include "cluster/leader.h"
-
+// Changes to the map are made one at a time. One fiber compares the map with what the nodes last
+// said, and commits the difference; the operator's changes take turns with it.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "cluster/encoding.h"
-#include "cluster/member_private.h"
+#include "cluster/leader_private.h"
 #include "cluster/placement.h"
+#include "nvme/node_state.h"
 
-struct follower {
-    struct heartbeat last; // its incarnation is 0 until the node has spoken
-    uint64_t heard_at;
-    uint64_t down_at;         // if it stays silent
-    uint64_t vacated_at;      // while it is down: when its last lease has surely ended
-    uint64_t release_version; // no older map shows all of its `releasing` shards as such
-};
-
-struct leader {
-    struct member *member;
-    uint64_t reign; // or 0
-    struct follower *followers;
-    uint32_t follower_count;
-    bool has_work;
-    struct waitlist work;
-};
+// While no grace period or offer runs, only the next scrub depends on the time. In failure
+// time-outs.
+#define QUIET_PLAN_PERIOD 60
 
 struct change {
     const struct cluster_map *before;
     const struct cluster_map *after;
 };
 
-static struct cluster_map *committed_map(const struct leader *leader)
-{
-    return leader->member->stored.map;
-}
-
-static void request_work(struct leader *leader)
+void leader_request_work(struct leader *leader)
 {
     leader->has_work = true;
     waitlist_wake_all(&leader->work);
@@ -54,14 +34,19 @@ static uint64_t first_grace(const struct leader *leader, uint64_t now)
     return max_u64(periods->failure - (now - last_led_at), 4 * periods->beat);
 }
 
-static void begin_reign(struct leader *leader)
+// Covers the nodes that the map has gained, which at the start of a reign is all of them.
+static void follow_new_nodes(struct leader *leader)
 {
     const struct cluster_map *map = committed_map(leader);
+    uint32_t known = leader->follower_count;
     uint64_t now = clock_now();
-    log_info("this node now leads the cluster, in term %llu", (unsigned long long)leader->reign);
+    if (known == map->node_count) {
+        return;
+    }
     leader->follower_count = map->node_count;
-    leader->followers = memory_zeroed(map->node_count, sizeof *leader->followers);
-    for (uint32_t i = 0; i < map->node_count; i++) {
+    leader->followers =
+        memory_resize(leader->followers, map->node_count, sizeof *leader->followers);
+    for (uint32_t i = known; i < map->node_count; i++) {
         // A node that has never joined holds no lease, but gets time to claim its shards.
         uint64_t wait = map->nodes[i].incarnation == 0
                             ? leader->member->periods.failure
@@ -74,160 +59,56 @@ static void begin_reign(struct leader *leader)
     }
 }
 
-void leader_notice(struct leader *leader)
+static void end_reign(struct leader *leader)
 {
-    uint64_t reign = consensus_reign(leader->member->consensus);
-    if (reign == leader->reign) {
-        return;
-    }
     for (uint32_t i = 0; i < leader->follower_count; i++) {
         heartbeat_release(&leader->followers[i].last);
     }
     free(leader->followers);
     leader->followers = NULL;
     leader->follower_count = 0;
-    leader->reign = reign;
+    ledger_release(&leader->ledger);
+}
+
+static void begin_reign(struct leader *leader)
+{
+    log_info("this node now leads the cluster, in term %llu", (unsigned long long)leader->reign);
+    leader->ledger = ledger_create(committed_map(leader));
+    leader->began_at = clock_now();
+    leader->offered_at = leader->began_at;
+}
+
+void leader_notice(struct leader *leader)
+{
+    uint64_t reign = consensus_reign(leader->member->consensus);
+    if (reign != leader->reign) {
+        end_reign(leader);
+        leader->reign = reign;
+        if (reign != 0) {
+            begin_reign(leader);
+        }
+        leader_request_work(leader);
+    }
     if (reign != 0) {
-        begin_reign(leader);
+        follow_new_nodes(leader);
     }
-    request_work(leader);
-}
-
-static bool has_joined(const struct map_node *node, uint64_t incarnation)
-{
-    return node->up && node->incarnation == incarnation;
-}
-
-static bool is_fresh(const struct leader *leader, const struct map_node *node,
-                     const struct follower *follower)
-{
-    return has_joined(node, follower->last.incarnation) &&
-           clock_now() - follower->heard_at < leader->member->periods.lease;
-}
-
-const struct heartbeat *leader_fresh_heartbeat(const struct leader *leader, uint32_t node)
-{
-    if (node > leader->follower_count) {
-        return NULL;
-    }
-    const struct follower *follower = &leader->followers[node - 1];
-    bool fresh = is_fresh(leader, map_node(committed_map(leader), node), follower);
-    return fresh ? &follower->last : NULL;
-}
-
-static bool is_same_or_later(uint64_t incarnation, uint64_t known)
-{
-    return incarnation == known || incarnation_follows(incarnation, known);
-}
-
-// A late heartbeat changes nothing. Nor does one from a node that has yet to learn, from the map in
-// the reply, that it has lost its state.
-static bool is_news(const struct heartbeat *heartbeat, const struct map_node *node,
-                    const struct heartbeat *last)
-{
-    if (node->state_id != 0 && node->state_id != heartbeat->state_id && !heartbeat->abstains) {
-        return false;
-    }
-    if (heartbeat->incarnation == last->incarnation) {
-        return heartbeat->sequence > last->sequence;
-    }
-    return is_same_or_later(heartbeat->incarnation, node->incarnation) &&
-           incarnation_follows(heartbeat->incarnation, last->incarnation);
-}
-
-static bool owns_drives(const struct cluster_map *map, uint32_t node,
-                        const struct heartbeat *heartbeat)
-{
-    for (uint32_t i = 0; i < heartbeat->drive_count; i++) {
-        const struct map_drive *drive = map_drive(map, heartbeat->drives[i].id);
-        if (drive == NULL || drive->node != node) {
-            return false;
-        }
-    }
-    return true;
-}
-
-// Takes over the heartbeat's lists if it is news.
-static void hear(struct leader *leader, uint32_t id, struct heartbeat *heartbeat)
-{
-    struct follower *follower = &leader->followers[id - 1];
-    const struct map_node *node = map_node(committed_map(leader), id);
-    if (!is_news(heartbeat, node, &follower->last)) {
-        return;
-    }
-    if (!is_fresh(leader, node, follower) || !has_joined(node, heartbeat->incarnation) ||
-        heartbeat->applied_version != follower->last.applied_version ||
-        heartbeat->drive_count != follower->last.drive_count) {
-        request_work(leader);
-    }
-    for (uint32_t i = 0; i < heartbeat->drive_count; i++) {
-        member_set_usage(leader->member, heartbeat->drives[i].id, heartbeat->drives[i].usage);
-    }
-    heartbeat_release(&follower->last);
-    follower->last = *heartbeat;
-    heartbeat->drives = NULL;
-    heartbeat->serving = NULL;
-    follower->heard_at = clock_now();
-    probes_hear_heartbeat(leader->member->probes, id, follower->last.incarnation);
-    follower->down_at = follower->heard_at + leader->member->periods.failure;
-}
-
-// The grant rests on the committed map as it is after the confirmation. Any revocation that this
-// map lacks is committed later than the request, so its wait outlasts the lease.
-static void consider_lease(struct leader *leader, uint32_t id, const struct heartbeat *heartbeat,
-                           struct heartbeat_reply *reply)
-{
-    struct member *member = leader->member;
-    struct cluster_map *map = committed_map(leader);
-    bool urgent = heartbeat->known_version < map->version ||
-                  (!heartbeat->has_lease && has_joined(map_node(map, id), heartbeat->incarnation));
-    reply->confirmed = consensus_confirm(member->consensus, leader->reign, urgent,
-                                         clock_now() + member->periods.lease);
-    if (!reply->confirmed) {
-        return;
-    }
-    map = committed_map(leader);
-    reply->granted = has_joined(map_node(map, id), heartbeat->incarnation);
-    if (heartbeat->known_version < map->version) {
-        reply->map = map;
-    }
-    if (heartbeat->wants_usage) {
-        reply->usage = member->usage;
-        reply->usage_count = map->drive_count;
-    }
-}
-
-int leader_serve_heartbeat(struct leader *leader, uint32_t node, struct wire_reader *request,
-                           struct payload *reply)
-{
-    struct heartbeat heartbeat;
-    if (!heartbeat_decode(request, &heartbeat) ||
-        !owns_drives(committed_map(leader), node, &heartbeat)) {
-        heartbeat_release(&heartbeat);
-        return -EBADMSG;
-    }
-    struct heartbeat_reply answer = {0};
-    if (node <= leader->follower_count) {
-        hear(leader, node, &heartbeat);
-        if (heartbeat.wants_lease) {
-            consider_lease(leader, node, &heartbeat, &answer);
-        }
-    }
-    answer.leader = consensus_leader(leader->member->consensus);
-    payload_append(reply, heartbeat_reply_encode(&answer));
-    heartbeat_release(&heartbeat);
-    return 0;
 }
 
 // Its shards need no wait. They stay on their cores, and a past incarnation is a dead process.
 static void plan_join(struct cluster_map *map, uint32_t id, const struct heartbeat *heartbeat)
 {
     struct map_node *node = &map->nodes[id - 1];
+    // An offer of a seat is to one incarnation. A voter's next one must have kept its seat.
+    node->abstains |=
+        node->voter && node->incarnation != heartbeat->incarnation && node->seat != heartbeat->seat;
     node->up = true;
     node->incarnation = heartbeat->incarnation;
     node->state_id = heartbeat->state_id;
     node->core_count = heartbeat->core_count;
     node->lease_ms = heartbeat->lease_ms;
+    if (!node->voter) {
+        node->seat = 0;
+    }
     for (uint32_t i = 0; i < map->shard_count; i++) {
         if (map->shards[i].owner == id) {
             map->shards[i].epoch++;
@@ -236,68 +117,101 @@ static void plan_join(struct cluster_map *map, uint32_t id, const struct heartbe
     }
 }
 
-static bool lists_drive(const struct heartbeat *heartbeat, uint32_t drive)
-{
-    for (uint32_t i = 0; i < heartbeat->drive_count; i++) {
-        if (heartbeat->drives[i].id == drive) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static struct placement_node plan_node(const struct leader *leader, struct cluster_map *map,
-                                       uint32_t id, uint64_t now)
+static void plan_node(const struct leader *leader, struct cluster_map *map, uint32_t id,
+                      uint64_t now)
 {
     const struct follower *follower = &leader->followers[id - 1];
     const struct heartbeat *last = &follower->last;
     struct map_node *node = &map->nodes[id - 1];
-    bool was_up = node->up;
-    if (now >= follower->down_at ||
+    if (node->state == MAP_NODE_REMOVED || now >= follower->down_at ||
         probes_keep_out(leader->member->probes, id, last->incarnation)) {
         node->up = false;
     } else if (last->incarnation != 0 && !has_joined(node, last->incarnation)) {
         plan_join(map, id, last);
     }
-    node->abstains |= last->abstains;
-    return (struct placement_node){
-        .can_take = is_fresh(leader, node, follower),
-        .vacated = !was_up && !node->up && now >= follower->vacated_at,
-        .released = has_joined(node, last->incarnation) &&
-                    last->applied_version >= follower->release_version,
-    };
 }
 
-static struct cluster_map *plan(const struct leader *leader, uint64_t now)
+static void plan_owners(const struct leader *leader, struct cluster_map *map,
+                        const struct facts *facts, uint64_t now)
 {
-    struct cluster_map *map = map_copy(committed_map(leader));
     struct placement_node *nodes = memory_zeroed(map->node_count, sizeof *nodes);
-    for (uint32_t id = 1; id <= map->node_count; id++) {
-        nodes[id - 1] = plan_node(leader, map, id, now);
-    }
-    for (uint32_t id = 1; id <= map->drive_count; id++) {
-        struct map_drive *drive = &map->drives[id - 1];
-        const struct heartbeat *last = &leader->followers[drive->node - 1].last;
-        if (last->incarnation != 0) {
-            drive->present = lists_drive(last, id);
-        }
+    for (uint32_t i = 0; i < map->node_count; i++) {
+        const struct follower *follower = &leader->followers[i];
+        const struct heartbeat *heartbeat = facts->nodes[i].heartbeat;
+        bool was_up = committed_map(leader)->nodes[i].up;
+        nodes[i] = (struct placement_node){
+            .can_take = facts->nodes[i].fresh && map->nodes[i].state == MAP_NODE_IN_SERVICE,
+            .vacated = !was_up && !map->nodes[i].up && now >= follower->vacated_at,
+            .released =
+                heartbeat != NULL && heartbeat->applied_version >= follower->release_version,
+        };
     }
     placement_plan(map, nodes);
     free(nodes);
-    return map;
+}
+
+// Returns a voter that should lead instead, or 0.
+static uint32_t plan(const struct leader *leader, struct cluster_map *map, uint64_t now)
+{
+    for (uint32_t id = 1; id <= map->node_count; id++) {
+        plan_node(leader, map, id, now);
+    }
+    struct facts facts = leader_facts(leader, map);
+    plan_finish_journal_moves(map, &facts);
+    plan_drives(map, &facts);
+    plan_impairments(map, &facts);
+    plan_scrub(map, &facts);
+    plan_homes(map, &facts);
+    plan_owners(leader, map, &facts, now);
+    plan_journal_moves(committed_map(leader), map, &facts);
+    uint32_t successor = plan_voters(map, &facts);
+    plan_removals(map, &facts);
+    leader_facts_release(&facts);
+    return successor;
+}
+
+static void log_changes(const struct cluster_map *before, const struct cluster_map *map)
+{
+    static const char *const states[] = {
+        [MAP_DRIVE_IN_SERVICE] = "in service",
+        [MAP_DRIVE_DRAINING] = "draining",
+        [MAP_DRIVE_LOST] = "lost",
+        [MAP_DRIVE_REMOVED] = "removed",
+    };
+    for (uint32_t i = 0; i < before->node_count; i++) {
+        const struct map_node *was = &before->nodes[i];
+        const struct map_node *node = &map->nodes[i];
+        if (was->state != node->state && node->state == MAP_NODE_REMOVED) {
+            log_info("node %s is removed", node->name);
+        } else if (was->up && !node->up) {
+            log_warning("node %s is down", node->name);
+        } else if (node->up && !has_joined(was, node->incarnation)) {
+            log_info("node %s is up", node->name);
+        }
+        if (was->voter != node->voter) {
+            log_info("node %s %s", node->name, node->voter ? "now votes" : "no longer votes");
+        }
+    }
+    for (uint32_t i = 0; i < before->drive_count; i++) {
+        const struct map_drive *drive = &map->drives[i];
+        if (before->drives[i].state != drive->state || before->drives[i].node != drive->node) {
+            log_info("drive %u, in node %s, is %s", i + 1, map_node(map, drive->node)->name,
+                     states[drive->state]);
+        }
+    }
 }
 
 // Starts the waits that count from a commit.
 static void note_committed(struct leader *leader, const struct cluster_map *before)
 {
     const struct cluster_map *map = committed_map(leader);
-    for (uint32_t i = 0; i < map->node_count; i++) {
+    for (uint32_t i = 0; i < before->node_count; i++) {
         const struct map_node *node = &map->nodes[i];
         if (before->nodes[i].up && !node->up) {
-            log_warning("node %s is down", node->name);
             leader->followers[i].vacated_at = clock_now() + periods_revocation_wait(node->lease_ms);
-        } else if (node->up && !has_joined(&before->nodes[i], node->incarnation)) {
-            log_info("node %s is up", node->name);
+        }
+        if (node->seat > before->nodes[i].seat) {
+            leader->offered_at = clock_now();
         }
     }
     for (uint32_t i = 0; i < map->shard_count; i++) {
@@ -316,28 +230,111 @@ static void put_change(const void *subject, struct wire_writer *writer)
     map_encode_change(change->before, change->after, writer);
 }
 
-// Returns whether there was anything to change.
-static bool reconcile(struct leader *leader, uint64_t now)
+// Returns 1 once `after` is committed, 0 if it changes nothing, and -EAGAIN if the reign is over.
+static int commit(struct leader *leader, struct cluster_map *after)
 {
-    struct cluster_map *after = plan(leader, now);
+    plan_stamp_drives(committed_map(leader), after);
     struct slice change = encoding_run(put_change, &(struct change){committed_map(leader), after});
-    map_free(after);
-    bool has_change = change.size > 0;
-    if (has_change) {
+    int result = 0;
+    if (change.size > 0) {
         struct cluster_map *before = map_copy(committed_map(leader));
-        if (consensus_commit(leader->member->consensus, leader->reign, change)) {
+        result = consensus_commit(leader->member->consensus, leader->reign, change) ? 1 : -EAGAIN;
+        if (result == 1) {
+            log_changes(before, committed_map(leader));
             note_committed(leader, before);
         }
         map_free(before);
     }
     slice_release(&change);
-    return has_change;
+    return result;
+}
+
+static bool has_timers(const struct cluster_map *map)
+{
+    bool found = false;
+    for (uint32_t i = 0; i < map->node_count; i++) {
+        const struct map_node *node = &map->nodes[i];
+        found |= node->down_at != 0 || node->state == MAP_NODE_DRAINING ||
+                 (node->seat != 0 && !node->voter);
+    }
+    for (uint32_t id = 1; id <= map->drive_count; id++) {
+        found |= !map_drive_is_up(map, id) && map_drive(map, id)->state != MAP_DRIVE_REMOVED;
+    }
+    return found;
+}
+
+// Returns whether there was anything to do.
+static bool reconcile(struct leader *leader, uint64_t now)
+{
+    struct cluster_map *after = map_copy(committed_map(leader));
+    uint32_t successor = plan(leader, after, now);
+    leader->plan_due_at =
+        now + leader->member->periods.failure * (has_timers(after) ? 1 : QUIET_PLAN_PERIOD);
+    bool has_changed = commit(leader, after) != 0;
+    if (!has_changed && successor != 0) {
+        log_info("this node hands over the lead, since it is to give up its vote");
+        consensus_hand_over(leader->member->consensus, leader->reign,
+                            map_node(after, successor)->seat);
+    }
+    map_free(after);
+    return has_changed || successor != 0;
+}
+
+static int check_size(const struct leader *leader, const struct cluster_map *map,
+                      struct error *error)
+{
+    size_t size = map_encoded_size(map);
+    size_t capacity = node_state_capacity(leader->member->stored.state, NODE_RECORD_RAFT);
+    if (size > map_encoded_size(committed_map(leader)) && MAP_STORED_COPIES * size > capacity) {
+        return error_set(error, -ENOSPC,
+                         "the cluster map would outgrow the %zu bytes that drives reserve for it",
+                         capacity);
+    }
+    return 0;
+}
+
+static int edit(struct leader *leader, const struct cluster_change *change, uint64_t request,
+                struct error *error)
+{
+    struct cluster_map *after = map_copy(committed_map(leader));
+    struct facts facts = leader_facts(leader, committed_map(leader));
+    int status = plan_edit(after, &facts, change, request, error);
+    if (status == 0) {
+        status = plan_check_room(committed_map(leader), after, &facts, error);
+    }
+    leader_facts_release(&facts);
+    if (status == 0) {
+        status = check_size(leader, after, error);
+    }
+    if (status == 0 && commit(leader, after) < 0) {
+        status = -EAGAIN;
+    }
+    map_free(after);
+    return status;
+}
+
+// The confirmation keeps a deposed leader from judging a change by an old map.
+int leader_change(struct leader *leader, const struct cluster_change *change, uint64_t request,
+                  struct error *error)
+{
+    struct member *member = leader->member;
+    uint64_t reign = leader->reign;
+    if (reign == 0 || !consensus_confirm(member->consensus, reign, true,
+                                         clock_now() + member->periods.election)) {
+        return -EAGAIN;
+    }
+    mutex_lock(&leader->editing);
+    leader_notice(leader);
+    int status = leader->reign == reign ? edit(leader, change, request, error) : -EAGAIN;
+    mutex_unlock(&leader->editing);
+    leader_request_work(leader);
+    return status;
 }
 
 static uint64_t next_deadline(const struct leader *leader, uint64_t planned_at)
 {
     const struct cluster_map *map = committed_map(leader);
-    uint64_t deadline = NEVER;
+    uint64_t deadline = leader->plan_due_at;
     for (uint32_t i = 0; i < leader->follower_count; i++) {
         const struct follower *follower = &leader->followers[i];
         uint64_t due = map->nodes[i].up ? follower->down_at : follower->vacated_at;
@@ -376,18 +373,35 @@ static void wait_for_work(struct leader *leader, uint64_t planned_at)
     }
 }
 
+// Returns whether there may be more to do at once.
+static bool take_turn(struct leader *leader, uint64_t now)
+{
+    leader_notice(leader);
+    leader->has_work = false;
+    if (leader->reign == 0) {
+        return false;
+    }
+    if (!probes_judge(leader->member->probes)) {
+        consensus_stand_aside(leader->member->consensus);
+        return true;
+    }
+    return reconcile(leader, now);
+}
+
 static void run_planner(void *argument)
 {
     struct leader *leader = argument;
     for (;;) {
-        leader_notice(leader);
-        leader->has_work = false;
+        mutex_lock(&leader->editing);
         uint64_t now = clock_now();
-        if (leader->reign == 0) {
+        bool has_more = take_turn(leader, now);
+        mutex_unlock(&leader->editing);
+        if (has_more) {
+            // The operator's changes get their turn.
+            fiber_yield();
+        } else if (leader->reign == 0) {
             waitlist_wait(&leader->work);
-        } else if (!probes_judge(leader->member->probes)) {
-            consensus_stand_aside(leader->member->consensus);
-        } else if (!reconcile(leader, now)) {
+        } else {
             wait_for_work(leader, now);
         }
     }
@@ -403,9 +417,4 @@ struct leader *leader_create(struct member *member)
 void leader_start(struct leader *leader)
 {
     fiber_spawn(run_planner, leader);
-}
-
-void leader_request_work(struct leader *leader)
-{
-    request_work(leader);
 }

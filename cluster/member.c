@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/memory.h"
 #include "cluster/leader.h"
 #include "cluster/member_private.h"
@@ -8,11 +9,6 @@ struct forwarded {
     enum cluster_method method;
     struct rpc_request *request;
     int status;
-};
-
-struct dropped_drive {
-    struct member *member;
-    uint32_t drive;
 };
 
 struct shared_map *shared_map_hold(struct shared_map *shared)
@@ -73,6 +69,21 @@ static void follow_incarnation(struct member *member)
     }
 }
 
+static void follow_own_record(struct member *member)
+{
+    struct stored *stored = &member->stored;
+    const struct map_node *own = map_node(member_map(member), stored->node);
+    uint64_t seat = stored->seat;
+    stored_hear_witness(stored, witness_of(own, seat));
+    if (own->seat != seat) {
+        stored->seat = 0;
+    }
+    follow_incarnation(member);
+    if (stored->seat != seat && member->consensus != NULL) {
+        consensus_notice_unseated(member->consensus);
+    }
+}
+
 void member_adopt_map(struct member *member, const struct cluster_map *map)
 {
     const struct cluster_map *old = member_map(member);
@@ -86,15 +97,17 @@ void member_adopt_map(struct member *member, const struct cluster_map *map)
         return;
     }
     set_current_map(member, map);
-    stored_hear_witness(&member->stored, witness_of(map_node(map, member->stored.node)));
-    follow_incarnation(member);
     forget_old_reports(member);
     waitlist_wake_all(&member->deliverable);
     request_save(member);
+    follow_own_record(member);
 }
 
 void member_set_usage(struct member *member, uint32_t drive, struct chunk_usage usage)
 {
+    if (map_drive(member_map(member), drive) == NULL) {
+        return;
+    }
     struct chunk_usage *known = &member->usage[drive - 1];
     if (known->total != usage.total || known->free != usage.free ||
         known->data_reserve != usage.data_reserve || known->damaged != usage.damaged) {
@@ -103,10 +116,31 @@ void member_set_usage(struct member *member, uint32_t drive, struct chunk_usage 
     }
 }
 
+uint32_t member_leader(const struct member *member)
+{
+    if (member->raft_leader != 0) {
+        return member->raft_leader;
+    }
+    bool is_recent = clock_now() - member->confirmed_at < member->periods.failure;
+    return is_recent ? member->confirmed_leader : 0;
+}
+
 void member_post_news(struct member *member)
 {
     member->has_news = true;
     waitlist_wake_all(&member->news);
+}
+
+// An offer is to one incarnation, and the entry that admits the next withdraws it. So no earlier
+// start, whose state may be lost, can have voted from this seat.
+static void take_offered_seat(struct member *member)
+{
+    const struct map_node *own = map_node(member_map(member), member->stored.node);
+    if (member->stored.seat == 0 && !own->voter && own->seat > member->last_seat &&
+        own->incarnation == member->stored.incarnation) {
+        member->last_seat = own->seat;
+        consensus_take_seat(member->consensus, map_copy(member_map(member)));
+    }
 }
 
 // Nothing waits for these saves: a stored map only gives the next start a head start.
@@ -123,10 +157,11 @@ static void run_saver(void *argument)
         // Changes come in bursts, and Raft's own saves should not queue behind this one.
         fiber_sleep(member->periods.beat);
         // A voter stores the map that its log has reached, which follows within a round.
-        if (member->consensus == NULL || stored->abstains) {
-            stored_replace_map(stored, map_copy(member_map(member)), stored->map_term);
+        if (stored->seat == 0) {
+            stored_replace_map(stored, map_copy(member_map(member)));
         }
         member->needs_saving = false;
+        take_offered_seat(member);
         if (stored->map->version == saved_version && stored->incarnation == saved_incarnation) {
             continue;
         }
@@ -164,8 +199,7 @@ static void consensus_changed(void *context)
     }
 }
 
-static int check_options(const struct member_options *options, const struct stored *stored,
-                         struct error *error)
+static int check_options(const struct member_options *options, struct error *error)
 {
     uint64_t timeout = options->failure_timeout;
     if (timeout != 0 &&
@@ -174,13 +208,6 @@ static int check_options(const struct member_options *options, const struct stor
     }
     if (options->core_count == 0 || options->core_count > MAP_CORES_MAX) {
         return error_set(error, -EINVAL, "a node must run on 1 to %d cores", MAP_CORES_MAX);
-    }
-    for (uint32_t i = 0; i < options->drive_count; i++) {
-        const struct map_drive *drive = map_drive(stored->map, options->drives[i].id);
-        if (drive == NULL || drive->node != stored->node) {
-            return error_set(error, -EINVAL, "the cluster map does not give drive %u to this node",
-                             options->drives[i].id);
-        }
     }
     return 0;
 }
@@ -192,7 +219,7 @@ static int begin_incarnation(const struct member_options *options, struct stored
     if (status != 0) {
         return status;
     }
-    status = check_options(options, stored, error);
+    status = check_options(options, error);
     if (status == 0) {
         stored->incarnation = incarnation_after(stored->incarnation);
         status = stored_save(stored);
@@ -218,12 +245,16 @@ int member_open(const struct member_options *options, struct member **opened, st
     member->incarnation = stored.incarnation;
     member->periods = periods_of(options->failure_timeout != 0 ? options->failure_timeout
                                                                : MEMBER_DEFAULT_FAILURE_TIMEOUT);
+    member->grace_period = options->grace_period ?: MEMBER_DEFAULT_GRACE_PERIOD;
+    member->scrub_period = options->scrub_period ?: MEMBER_DEFAULT_SCRUB_PERIOD;
+    member->last_seat = stored.seat;
     set_current_map(member, stored.map);
 
     member->drive_count = options->drive_count;
     member->drives = memory_zeroed(options->drive_count, sizeof *member->drives);
     for (uint32_t i = 0; i < options->drive_count; i++) {
-        member->drives[i] = options->drives[i];
+        member->drives[i] =
+            (struct local_drive){.id = options->drives[i].id, .store = options->drives[i].store};
         member_set_usage(member, member->drives[i].id, chunk_store_usage(member->drives[i].store));
     }
     member->probes = probes_create(member);
@@ -250,7 +281,7 @@ bool member_resolve(void *view, uint32_t node, struct net_address *address)
     if (found != NULL) {
         *address = found->address;
     }
-    return found != NULL;
+    return found != NULL && found->state != MAP_NODE_REMOVED;
 }
 
 static void serve_on_first_core(void *argument)
@@ -258,7 +289,7 @@ static void serve_on_first_core(void *argument)
     struct forwarded *forwarded = argument;
     struct member *member = forwarded->member;
     struct rpc_request *request = forwarded->request;
-    if (member->consensus == NULL || map_node(member->stored.map, request->peer) == NULL) {
+    if (member->consensus == NULL || request->peer == 0) {
         forwarded->status = -EAGAIN;
         return;
     }
@@ -277,6 +308,9 @@ static void serve_on_first_core(void *argument)
         break;
     case CLUSTER_METHOD_STATUS:
         forwarded->status = status_serve(member, reply);
+        break;
+    case CLUSTER_METHOD_CHANGE:
+        forwarded->status = changes_serve(member, &reader, reply);
         break;
     }
     slice_release(&bytes);
@@ -304,6 +338,18 @@ static int handle_status(void *member, struct rpc_request *request)
     return forward(member, CLUSTER_METHOD_STATUS, request);
 }
 
+static int handle_change(void *member, struct rpc_request *request)
+{
+    return forward(member, CLUSTER_METHOD_CHANGE, request);
+}
+
+// A node that this map lacks has been added since, or it would have no certificate.
+static bool admits(void *view, uint32_t peer)
+{
+    const struct map_node *node = map_node(cluster_view_map(view), peer);
+    return node == NULL || node->state != MAP_NODE_REMOVED;
+}
+
 void member_attach(struct cluster_view *view, struct rpc *rpc)
 {
     struct member *member = view_member(view);
@@ -315,46 +361,26 @@ void member_attach(struct cluster_view *view, struct rpc *rpc)
     rpc_register(rpc, CLUSTER_METHOD_RAFT, handle_raft, member);
     rpc_register(rpc, CLUSTER_METHOD_HEARTBEAT, handle_heartbeat, member);
     rpc_register(rpc, CLUSTER_METHOD_STATUS, handle_status, member);
+    rpc_register(rpc, CLUSTER_METHOD_CHANGE, handle_change, member);
+    rpc_set_gate(rpc, admits, view);
 }
 
 void member_start(struct member *member)
 {
     ASSERT(member->peers.rpc != NULL);
-    if (map_node(member->stored.map, member->stored.node)->voter && !member->stored.abstains) {
-        member->leader = leader_create(member);
-        member->consensus = consensus_start(&(struct consensus_options){
-            .stored = &member->stored,
-            .peers = &member->peers,
-            .periods = member->periods,
-            .changed = consensus_changed,
-            .context = member,
-        });
-        leader_start(member->leader);
-    }
+    member->leader = leader_create(member);
+    member->consensus = consensus_start(&(struct consensus_options){
+        .stored = &member->stored,
+        .peers = &member->peers,
+        .periods = member->periods,
+        .changed = consensus_changed,
+        .context = member,
+    });
+    leader_start(member->leader);
     for (uint32_t i = 0; i < member->core_count; i++) {
         view_start_deliveries(member->views[i]);
     }
     fiber_spawn(run_saver, member);
     reporter_start(member);
     probes_start(member->probes);
-}
-
-static void drop_drive(void *argument)
-{
-    struct dropped_drive *dropped = argument;
-    struct member *member = dropped->member;
-    for (uint32_t i = 0; i < member->drive_count; i++) {
-        if (member->drives[i].id == dropped->drive) {
-            member->drives[i] = member->drives[--member->drive_count];
-            member_post_news(member);
-            break;
-        }
-    }
-    free(dropped);
-}
-
-void member_drop_drive(struct member *member, uint32_t drive)
-{
-    struct dropped_drive dropped = {member, drive};
-    core_post(member->first_core, drop_drive, memory_duplicate(&dropped, sizeof dropped));
 }

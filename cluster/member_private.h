@@ -3,7 +3,9 @@
 //   member.c    opening, the RPC service, and taking in new maps
 //   view.c      each core's copy of the map and the lease, and their delivery
 //   reporter.c  this node's heartbeats
-//   leader.c    the leader's side of heartbeats, and its changes to the map
+//   reports.c   what its cores say of their shards and drives
+//   changes.c   the operator's changes, on their way to the leader
+//   leader.c    the leader, with followers.c, ledger.c, findings.c and plan/
 //   status.c    the operator's summary
 #pragma once
 
@@ -30,12 +32,20 @@ struct shard_report {
     uint64_t edition; // of the member's reports, when these two last changed
 };
 
+struct local_drive {
+    uint32_t id;
+    const struct chunk_store *store; // NULL once it has failed
+    bool slow;
+};
+
 struct member {
     struct periods periods;
+    uint64_t grace_period;
+    uint64_t scrub_period;
     struct stored stored;
     struct peers peers;
     struct probes *probes;
-    struct consensus *consensus; // NULL unless the node started as a voter
+    struct consensus *consensus; // NULL until the member has started
     struct leader *leader;       // likewise
 
     // What the cores are given. The lease always goes with a map at least as new as its grant.
@@ -50,11 +60,14 @@ struct member {
     struct cluster_view **views;
     uint32_t core_count;
 
-    struct member_drive *drives;
+    struct local_drive *drives;
     uint32_t drive_count;
     struct shard_report *reports;
     uint32_t report_count;
+    struct shard_scrub scrub;
     uint64_t report_edition;
+    uint64_t reports_held; // the edition that `reports_holder` last said it had
+    uint32_t reports_holder;
     bool has_news; // that the leader should not wait a beat for
     struct waitlist news;
 
@@ -69,6 +82,9 @@ struct member {
     uint64_t usage_received_at;
     struct waitlist heartbeat_due;
 
+    bool is_removed; // its peers refuse it
+
+    uint64_t last_seat;
     bool needs_saving;
     struct waitlist unsaved;
 };
@@ -83,6 +99,9 @@ void member_adopt_map(struct member *member, const struct cluster_map *map);
 
 // Sets a drive's usage, and has the cores told if it has changed.
 void member_set_usage(struct member *member, uint32_t drive, struct chunk_usage usage);
+
+// The node that is likely to lead, or 0.
+uint32_t member_leader(const struct member *member);
 
 // Has a report sent to the leader now.
 void member_post_news(struct member *member);
@@ -102,6 +121,12 @@ uint64_t views_applied_version(const struct member *member);
 int views_hung_core(const struct member *member);
 
 void reporter_start(struct member *member);
+
+// Fills in the drives, the shards and the reports that `leader` lacks.
+void reports_fill_in(const struct member *member, uint32_t leader, struct heartbeat *heartbeat);
+
+// Answers CLUSTER_METHOD_CHANGE.
+int changes_serve(struct member *member, struct wire_reader *reader, struct payload *reply);
 
 // Answers CLUSTER_METHOD_STATUS.
 int status_serve(struct member *member, struct payload *reply);

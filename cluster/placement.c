@@ -99,9 +99,13 @@ static bool recall_guests(struct plan *plan)
 {
     struct cluster_map *map = plan->map;
     bool settled = true;
+    bool has_taker = lightest_node(plan) != 0;
     for (struct map_shard *shard = map->shards; shard < map->shards + map->shard_count; shard++) {
         bool owned = shard->owner != 0 && map->nodes[shard->owner - 1].up;
-        if (owned && shard->owner != shard->home && plan->nodes[shard->home - 1].can_take) {
+        bool must_leave =
+            owned && has_taker && map->nodes[shard->owner - 1].state != MAP_NODE_IN_SERVICE;
+        if (owned && shard->owner != shard->home &&
+            (must_leave || plan->nodes[shard->home - 1].can_take)) {
             shard->releasing = true;
         }
         settled &= owned && !shard->releasing;

@@ -5,7 +5,7 @@
 
 // What the leader knows of a node beyond the map.
 struct placement_node {
-    bool can_take; // it is up, and was heard from lately
+    bool can_take; // it is up and in service, and was heard from lately
     bool vacated;  // it is down, and its last lease has surely ended
     bool released; // all its cores have seen which of its shards are `releasing`
 };

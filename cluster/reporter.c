@@ -18,22 +18,7 @@ struct attempt {
     uint64_t sequence;
 };
 
-static void list_shards(const struct member *member, struct heartbeat *heartbeat)
-{
-    heartbeat->serving = memory_zeroed(member->report_count, sizeof *heartbeat->serving);
-    for (uint32_t i = 0; i < member->report_count; i++) {
-        const struct shard_report *report = &member->reports[i];
-        if (report->serving) {
-            heartbeat->serving[heartbeat->serving_count++] =
-                (struct heartbeat_shard){report->shard, report->epoch};
-        } else if (heartbeat->waiting_for[0] == '\0') {
-            heartbeat->waiting_shard = report->shard;
-            memcpy(heartbeat->waiting_for, report->waiting_for, HEARTBEAT_WAITING_BYTES);
-        }
-    }
-}
-
-static struct slice compose(struct member *member, bool wants_lease)
+static struct slice compose(struct member *member, uint32_t leader, bool wants_lease)
 {
     uint64_t now = clock_now();
     struct heartbeat heartbeat = {
@@ -44,19 +29,14 @@ static struct slice compose(struct member *member, bool wants_lease)
         .applied_version = views_applied_version(member),
         .core_count = member->core_count,
         .lease_ms = divide_up(member->periods.lease, MILLISECOND),
-        .abstains = member->stored.abstains,
+        .seat = consensus_seat(member->consensus),
+        .cannot_vote = consensus_cannot_save(member->consensus),
         .has_lease = now < member->lease_until,
         .wants_lease = wants_lease,
         .wants_usage =
             member->usage_received_at == 0 || now - member->usage_received_at >= USAGE_PERIOD,
-        .drives = memory_zeroed(member->drive_count, sizeof *heartbeat.drives),
-        .drive_count = member->drive_count,
     };
-    for (uint32_t i = 0; i < member->drive_count; i++) {
-        const struct member_drive *drive = &member->drives[i];
-        heartbeat.drives[i] = (struct heartbeat_drive){drive->id, chunk_store_usage(drive->store)};
-    }
-    list_shards(member, &heartbeat);
+    reports_fill_in(member, leader, &heartbeat);
     struct slice bytes = heartbeat_encode(&heartbeat);
     heartbeat_release(&heartbeat);
     return bytes;
@@ -68,12 +48,20 @@ static bool send_heartbeat(struct member *member, uint32_t node, bool wants_leas
 {
     *reply = (struct heartbeat_reply){0};
     struct payload request = {0};
-    payload_append(&request, compose(member, wants_lease));
+    payload_append(&request, compose(member, node, wants_lease));
     struct slice bytes;
     int status = peers_call(&member->peers, node, CLUSTER_METHOD_HEARTBEAT, &request,
                             member->periods.failure, &bytes);
     struct wire_reader reader = wire_reader(bytes.data, bytes.size);
     bool answered = status == 0 && heartbeat_reply_decode(&reader, reply);
+    if (answered && reply->leader == node) {
+        member->reports_holder = node;
+        member->reports_held = min_u64(reply->reports_held, member->report_edition);
+    }
+    if (status == -EKEYREVOKED && !member->is_removed) {
+        log_error("this node has been removed from the cluster, and its peers refuse it");
+        member->is_removed = true;
+    }
     slice_release(&bytes);
     payload_release(&request);
     return answered;
@@ -107,7 +95,7 @@ static void ask_for_lease(void *argument)
     uint64_t incarnation = member->incarnation;
     struct heartbeat_reply reply;
     bool answered = send_heartbeat(member, attempt.node, true, &reply);
-    bool confirmed = answered && reply.confirmed && take_in(member, &reply);
+    bool confirmed = answered && take_in(member, &reply) && reply.confirmed;
     if (confirmed) {
         member->confirmed_leader = attempt.node;
         member->confirmed_at = clock_now();
@@ -129,11 +117,11 @@ static void ask_for_lease(void *argument)
     }
 }
 
-static uint32_t voter_after(const struct cluster_map *map, uint32_t node)
+static uint32_t node_after(const struct cluster_map *map, uint32_t node, bool must_vote)
 {
     do {
         node = node % map->node_count + 1;
-    } while (!map_node(map, node)->voter);
+    } while (must_vote && !map_node(map, node)->voter);
     return node;
 }
 
@@ -162,7 +150,9 @@ static void run_heartbeats(void *argument)
 {
     struct member *member = argument;
     uint32_t voter = member->stored.node;
-    for (uint64_t sequence = 1;; sequence++) {
+    uint32_t anyone = member->stored.node;
+    uint64_t began_at = clock_now();
+    for (uint64_t sequence = 1; !member->is_removed; sequence++) {
         // A node with a hung core falls silent, so that the core's shards move.
         if (views_hung_core(member) >= 0) {
             fiber_sleep(member->periods.beat);
@@ -170,8 +160,14 @@ static void run_heartbeats(void *argument)
         }
         uint32_t node = member->leader_to_try;
         member->leader_to_try = 0;
-        if (node == 0) {
-            voter = voter_after(member_map(member), voter);
+        // After a long absence, all the voters that this node knows may have been replaced.
+        bool is_lost =
+            clock_now() - max_u64(began_at, member->confirmed_at) > 2 * member->periods.failure;
+        if (node == 0 && is_lost && sequence % 2 == 0) {
+            anyone = node_after(member_map(member), anyone, false);
+            node = anyone;
+        } else if (node == 0) {
+            voter = node_after(member_map(member), voter, true);
             node = voter;
         }
         attempt_and_wait(member, node, sequence);

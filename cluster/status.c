@@ -1,4 +1,4 @@
-// The leader says what only it knows: which nodes it has heard from lately, and which shards serve.
+// The leader says what only it knows: see findings.h.
 // The node that was asked draws the conclusions, from its own last map if no leader answers.
 #include "cluster/status.h"
 
@@ -7,19 +7,10 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "cluster/encoding.h"
-#include "cluster/leader.h"
+#include "cluster/findings.h"
 #include "cluster/member_private.h"
 
 #define NAMES_MAX 4
-#define SHARD_TEXT_BYTES 320
-
-struct findings {
-    uint32_t shards_serving;
-    char shard_text[SHARD_TEXT_BYTES]; // on one shard that does not serve
-    char link_text[PROBE_TEXT_BYTES];
-    bool *heard; // of node `id` at `id - 1`
-};
 
 struct inquiry {
     struct member *member;
@@ -27,65 +18,6 @@ struct inquiry {
 };
 
 // ---- On the leader
-
-static void explain_shard(const struct member *member, uint32_t index, char *text)
-{
-    const struct cluster_map *map = member->stored.map;
-    const struct map_shard *shard = &map->shards[index];
-    const struct map_node *owner = map_node(map, shard->owner);
-    const struct heartbeat *heartbeat =
-        owner != NULL ? leader_fresh_heartbeat(member->leader, shard->owner) : NULL;
-    if (heartbeat == NULL) {
-        snprintf(text, SHARD_TEXT_BYTES, "shard %u to get an owner that answers", index);
-    } else if (shard->releasing) {
-        snprintf(text, SHARD_TEXT_BYTES, "%s to hand over shard %u", owner->name, index);
-    } else if (heartbeat->waiting_for[0] != '\0') {
-        snprintf(text, SHARD_TEXT_BYTES, "%s (shard %u on %s)", heartbeat->waiting_for,
-                 heartbeat->waiting_shard, owner->name);
-    } else {
-        snprintf(text, SHARD_TEXT_BYTES, "shard %u to start on %s", index, owner->name);
-    }
-}
-
-static void mark_serving(const struct cluster_map *map, uint32_t node,
-                         const struct heartbeat *heartbeat, bool *serving)
-{
-    for (uint32_t i = 0; i < heartbeat->serving_count && heartbeat->has_lease; i++) {
-        struct heartbeat_shard report = heartbeat->serving[i];
-        if (report.shard < map->shard_count) {
-            const struct map_shard *shard = &map->shards[report.shard];
-            serving[report.shard] |=
-                shard->owner == node && shard->epoch == report.epoch && !shard->releasing;
-        }
-    }
-}
-
-static void put_findings(const void *subject, struct wire_writer *writer)
-{
-    const struct member *member = subject;
-    const struct cluster_map *map = member->stored.map;
-    bool *serving = memory_zeroed(map->shard_count, sizeof *serving);
-    for (uint32_t id = 1; id <= map->node_count; id++) {
-        const struct heartbeat *heartbeat = leader_fresh_heartbeat(member->leader, id);
-        wire_put_u8(writer, heartbeat != NULL);
-        if (heartbeat != NULL) {
-            mark_serving(map, id, heartbeat, serving);
-        }
-    }
-    uint32_t count = 0;
-    char text[SHARD_TEXT_BYTES] = "";
-    for (uint32_t i = 0; i < map->shard_count; i++) {
-        count += serving[i];
-        if (!serving[i] && text[0] == '\0') {
-            explain_shard(member, i, text);
-        }
-    }
-    wire_put_u32(writer, count);
-    wire_put_string(writer, text);
-    probes_explain(member->probes, text);
-    wire_put_string(writer, text);
-    free(serving);
-}
 
 int status_serve(struct member *member, struct payload *reply)
 {
@@ -101,32 +33,16 @@ int status_serve(struct member *member, struct payload *reply)
                               .usage = member->usage,
                               .usage_count = member->stored.map->drive_count,
                           }));
-    payload_append(reply, encoding_run(put_findings, member));
+    payload_append(reply, findings_encode(member));
     return 0;
 }
 
 // ---- On the node that was asked
 
-static bool get_findings(struct wire_reader *reader, const struct cluster_map *map,
-                         struct findings *findings)
-{
-    findings->heard = memory_zeroed(map->node_count, sizeof *findings->heard);
-    for (uint32_t i = 0; i < map->node_count; i++) {
-        findings->heard[i] = encoding_get_bool(reader);
-    }
-    findings->shards_serving = wire_get_u32(reader);
-    wire_get_string(reader, findings->shard_text, sizeof findings->shard_text);
-    wire_get_string(reader, findings->link_text, sizeof findings->link_text);
-    return encoding_is_complete(reader) && findings->shards_serving <= map->shard_count;
-}
-
 static void ask_leader(struct member *member, struct cluster_status *status,
                        struct findings *findings)
 {
-    uint32_t leader = member->raft_leader;
-    if (leader == 0 && clock_now() - member->confirmed_at < member->periods.failure) {
-        leader = member->confirmed_leader;
-    }
+    uint32_t leader = member_leader(member);
     if (leader == 0 || member->peers.rpc == NULL) {
         return;
     }
@@ -143,7 +59,7 @@ static void ask_leader(struct member *member, struct cluster_status *status,
     struct heartbeat_reply reply = {0};
     if (result == 0 && heartbeat_reply_decode(&reader, &reply) && reply.map != NULL &&
         reply.usage_count == reply.map->drive_count && status->node <= reply.map->node_count &&
-        get_findings(&reader, reply.map, findings)) {
+        findings_decode(&reader, reply.map, findings)) {
         status->leader = leader;
         status->map = reply.map;
         status->usage = reply.usage;
@@ -194,6 +110,7 @@ static void add_up(struct cluster_status *status)
     const struct cluster_map *map = status->map;
     for (uint32_t i = 0; i < map->node_count; i++) {
         const struct map_node *node = &map->nodes[i];
+        status->nodes += node->state != MAP_NODE_REMOVED;
         status->nodes_up += node->up;
         status->voters += node->voter;
         status->voters_up += node->voter && node->up && !node->abstains;
@@ -202,8 +119,9 @@ static void add_up(struct cluster_status *status)
     uint64_t data_bytes = chunk_bytes * map->data_pieces / (map->data_pieces + map->parity_pieces);
     for (uint32_t id = 1; id <= map->drive_count; id++) {
         struct chunk_usage usage = status->usage[id - 1];
-        if (map_drive_is_up(map, id)) {
-            status->drives_up++;
+        status->drives += map_drive(map, id)->state != MAP_DRIVE_REMOVED;
+        status->drives_up += map_drive_is_up(map, id);
+        if (map_drive_is_up(map, id) && !map_drive_is_leaving(map, id)) {
             status->raw_bytes += usage.total * chunk_bytes;
             status->raw_free_bytes += usage.free * chunk_bytes;
             status->usable_bytes +=
@@ -217,61 +135,48 @@ static void add_up(struct cluster_status *status)
 static void conclude_without_leader(const struct member *member, struct cluster_status *status)
 {
     const struct cluster_map *map = status->map;
+    status->health = CLUSTER_UNAVAILABLE;
+    if (member->is_removed) {
+        say(status, "this node to be switched off, since it has been removed from the cluster");
+        return;
+    }
     bool *silent = memory_zeroed(map->node_count, sizeof *silent);
     for (uint32_t id = 1; id <= map->node_count; id++) {
         uint64_t answered_at = member->peers.answered_at[id];
         silent[id - 1] = map_node(map, id)->voter && id != status->node &&
                          (answered_at == 0 || clock_now() - answered_at > member->periods.failure);
     }
-    status->health = CLUSTER_UNAVAILABLE;
     say(status, "a leader, which needs %u of the %u voters", status->voters / 2 + 1,
         status->voters);
     say_nodes(status, silent, "to answer");
     free(silent);
 }
 
-// A domain is out if any node in it is not heard from, or any drive in it is missing.
-static uint32_t count_domains_out(const struct cluster_status *status, const bool *heard,
-                                  bool or_damaged)
-{
-    const struct cluster_map *map = status->map;
-    bool *out = memory_zeroed(map->domain_count, sizeof *out);
-    for (uint32_t i = 0; i < map->node_count; i++) {
-        out[map->nodes[i].domain] |= !heard[i];
-    }
-    for (uint32_t i = 0; i < map->drive_count; i++) {
-        out[map_node(map, map->drives[i].node)->domain] |=
-            !map->drives[i].present || (or_damaged && status->usage[i].damaged);
-    }
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < map->domain_count; i++) {
-        count += out[i];
-    }
-    free(out);
-    return count;
-}
-
+// What the operator has asked to remove is not waited for.
 static void say_what_is_missing(struct cluster_status *status, const bool *heard)
 {
     const struct cluster_map *map = status->map;
     bool *flags = memory_zeroed(map->node_count, sizeof *flags);
     for (uint32_t i = 0; i < map->node_count; i++) {
-        flags[i] = !heard[i];
+        flags[i] = !heard[i] && map->nodes[i].state == MAP_NODE_IN_SERVICE;
     }
     say_nodes(status, flags, "to come up");
 
     memset(flags, 0, map->node_count * sizeof *flags);
-    for (uint32_t i = 0; i < map->drive_count; i++) {
-        uint32_t node = map->drives[i].node;
-        flags[node - 1] |= !map->drives[i].present && heard[node - 1];
+    for (const struct map_drive *drive = map->drives; drive < map->drives + map->drive_count;
+         drive++) {
+        flags[drive->node - 1] |=
+            heard[drive->node - 1] && !drive->present && drive->state == MAP_DRIVE_IN_SERVICE;
     }
     say_nodes(status, flags, "to get back a missing drive");
 
     memset(flags, 0, map->node_count * sizeof *flags);
-    for (uint32_t i = 0; i < map->drive_count; i++) {
-        flags[map->drives[i].node - 1] |= status->usage[i].damaged;
+    for (const struct map_drive *drive = map->drives; drive < map->drives + map->drive_count;
+         drive++) {
+        flags[drive->node - 1] |=
+            heard[drive->node - 1] && !drive->retiring && drive->state == MAP_DRIVE_LOST;
     }
-    say_nodes(status, flags, "to have a damaged drive replaced");
+    say_nodes(status, flags, "to have a lost or damaged drive replaced");
 
     for (uint32_t i = 0; i < map->node_count; i++) {
         flags[i] = map->nodes[i].voter && map->nodes[i].abstains;
@@ -284,29 +189,36 @@ static void conclude(const struct member *member, struct cluster_status *status,
                      struct findings *findings)
 {
     const struct cluster_map *map = status->map;
+    status->failures_tolerated = findings->failures_tolerated;
+    status->shards_serving = findings->shards_serving;
+    status->rebuild = findings->rebuild;
+    status->scrub = findings->scrub;
     // The leader may still be vouching for this node's previous incarnation.
-    if (map_node(map, status->node)->incarnation != member->incarnation) {
+    if (map_node(map, status->node)->incarnation != member->incarnation &&
+        findings->heard[status->node - 1]) {
         findings->heard[status->node - 1] = false;
-    }
-    int64_t spare_voters = -(int64_t)(status->voters / 2 + 1);
-    for (uint32_t i = 0; i < map->node_count; i++) {
-        spare_voters += map->nodes[i].voter && !map->nodes[i].abstains && findings->heard[i];
-    }
-    int64_t spare_domains =
-        (int64_t)map->parity_pieces - count_domains_out(status, findings->heard, true);
-    if (spare_voters > 0 && spare_domains > 0) {
-        status->failures_tolerated = min_u64(spare_voters, spare_domains);
+        status->failures_tolerated -= status->failures_tolerated > 0;
     }
 
     say(status, "%s", findings->link_text);
     say_what_is_missing(status, findings->heard);
-    status->shards_serving = findings->shards_serving;
     bool all_serve = status->shards_serving == map->shard_count;
     if (!all_serve) {
         begin_clause(status);
         say(status, "%s", findings->shard_text);
     }
-    if (!all_serve || count_domains_out(status, findings->heard, false) > map->parity_pieces) {
+    if (status->waiting_for[0] == '\0') {
+        say(status, "%s", findings->protection_text);
+    }
+    uint64_t lost_blocks = max_u64(map->scrub_totals.lost_blocks, status->scrub.totals.lost_blocks);
+    if (lost_blocks > 0) {
+        begin_clause(status);
+        say(status,
+            "the files with %llu blocks that are beyond repair to be restored or deleted, and "
+            "another scrub",
+            (unsigned long long)lost_blocks);
+    }
+    if (!all_serve || !findings->is_readable) {
         status->health = CLUSTER_UNAVAILABLE;
     } else {
         status->health = status->waiting_for[0] == '\0' ? CLUSTER_HEALTHY : CLUSTER_DEGRADED;

@@ -62,7 +62,8 @@ struct cluster_status {
     uint32_t drives_up;
     uint32_t shards_serving;
 
-    // Of the drives that are up. Raw counts parity and reserves; usable is what files can take.
+    // Of the drives that are up and in service. Raw counts parity and reserves; usable is what
+    // files can take.
     uint64_t raw_bytes;
     uint64_t raw_free_bytes;
     uint64_t usable_bytes;

@@ -11,10 +11,12 @@
 
 struct stored stored_first(struct node_state *state, const struct cluster_map *map, uint32_t node)
 {
-    struct stored stored = {.state = state, .node = node, .term = 1};
+    struct stored stored = {.state = state, .node = node};
+    // A later seat may have voted already, in a state that this one replaces.
+    stored.seat = map->version == 1 ? map_node(map, node)->seat : 0;
     random_secret(&stored.state_id, sizeof stored.state_id);
     stored.state_id |= 1;
-    stored_replace_map(&stored, map_copy(map), 1);
+    stored_replace_map(&stored, map_copy(map));
     return stored;
 }
 
@@ -25,10 +27,9 @@ static void encode(const void *subject, struct wire_writer *writer)
     wire_put_u32(writer, stored->node);
     wire_put_u64(writer, stored->state_id);
     wire_put_u64(writer, stored->incarnation);
-    wire_put_u8(writer, stored->abstains);
+    wire_put_u64(writer, stored->seat);
     wire_put_u64(writer, stored->term);
-    wire_put_u32(writer, stored->voted_for);
-    wire_put_u64(writer, stored->map_term);
+    wire_put_u64(writer, stored->voted_for);
     map_encode(stored->map, writer);
 
     uint32_t applied = stored->map->version + 1 - stored->first_index;
@@ -48,15 +49,15 @@ static bool decode(struct wire_reader *reader, struct stored *stored)
     stored->node = wire_get_u32(reader);
     stored->state_id = wire_get_u64(reader);
     stored->incarnation = wire_get_u64(reader);
-    stored->abstains = encoding_get_bool(reader);
+    stored->seat = wire_get_u64(reader);
     stored->term = wire_get_u64(reader);
-    stored->voted_for = wire_get_u32(reader);
-    uint64_t term = wire_get_u64(reader);
+    stored->voted_for = wire_get_u64(reader);
     struct cluster_map *map = map_decode(reader);
     if (map == NULL) {
         return false;
     }
-    stored_replace_map(stored, map, term);
+    stored_replace_map(stored, map);
+    uint64_t term = map->term;
 
     uint32_t count = encoding_get_count(reader, UINT32_MAX, ENTRY_BYTES_MIN);
     for (uint32_t i = 0; i < count; i++) {
@@ -69,7 +70,8 @@ static bool decode(struct wire_reader *reader, struct stored *stored)
         stored_put_entry(stored, stored->first_index + i, term, change.next, change.remaining);
     }
     return encoding_is_complete(reader) && map_node(map, stored->node) != NULL &&
-           stored->voted_for <= map->node_count && stored->map_term > 0 && term <= stored->term;
+           (stored->seat == 0 || seat_node(stored->seat) == stored->node) && map->term > 0 &&
+           term <= stored->term;
 }
 
 int stored_load(struct node_state *state, struct stored *stored, struct error *error)
@@ -152,12 +154,15 @@ void stored_drop_entries_before(struct stored *stored, uint64_t index)
             stored->entry_count * sizeof *stored->entries);
 }
 
-void stored_replace_map(struct stored *stored, struct cluster_map *map, uint64_t term)
+void stored_replace_map(struct stored *stored, struct cluster_map *map)
 {
     keep_entries(stored, 0);
     map_free(stored->map);
     stored->map = map;
-    stored->map_term = term;
+    if (stored->term < map->term) {
+        stored->term = map->term;
+        stored->voted_for = 0;
+    }
     stored->first_index = map->version + 1;
 }
 
@@ -174,8 +179,8 @@ void stored_hear_witness(struct stored *stored, struct witness witness)
     if (overtaken) {
         stored->incarnation = incarnation_after(witness.incarnation);
     }
-    if ((overtaken || wiped || witness.abstains) && !stored->abstains) {
-        log_warning("this node has lost state that it once stored, and will not vote again");
-        stored->abstains = true;
+    if ((overtaken || wiped || witness.abstains) && stored->seat != 0) {
+        log_warning("this node has lost state that it once stored, and gives up its vote");
+        stored->seat = 0;
     }
 }

@@ -20,12 +20,11 @@ struct stored {
     uint32_t node;
     uint64_t state_id;
     uint64_t incarnation;
-    bool abstains;
 
+    uint64_t seat; // its id in Raft, or 0. Once it has given one up, it never takes that one again.
     uint64_t term;
-    uint32_t voted_for;
+    uint64_t voted_for;
     struct cluster_map *map;
-    uint64_t map_term;
 
     // The log. Entries that the map already includes are not saved.
     uint64_t first_index;
@@ -57,7 +56,7 @@ void stored_put_entry(struct stored *stored, uint64_t index, uint64_t term, cons
 void stored_drop_entries_before(struct stored *stored, uint64_t index);
 
 // Takes over `map`, and empties the log.
-void stored_replace_map(struct stored *stored, struct cluster_map *map, uint64_t term);
+void stored_replace_map(struct stored *stored, struct cluster_map *map);
 
 // An incarnation is a count of starts above 32 random bits. The count orders incarnations, and the
 // random bits tell apart two starts that got the same count because state was lost.
@@ -68,11 +67,15 @@ static inline bool incarnation_follows(uint64_t incarnation, uint64_t earlier)
     return incarnation >> 32 > earlier >> 32;
 }
 
-static inline struct witness witness_of(const struct map_node *node)
+// The map may be older than `seat`, and then says nothing of the state that goes with it.
+static inline struct witness witness_of(const struct map_node *node, uint64_t seat)
 {
+    if (node == NULL || node->seat != seat) {
+        return (struct witness){.incarnation = node != NULL ? node->incarnation : 0};
+    }
     return (struct witness){node->state_id, node->incarnation, node->abstains};
 }
 
 // If the witness knows of a past that this state lacks, the node has been wiped or set back. Then
-// it abstains for good, and moves to an incarnation after the one witnessed.
+// it gives up its seat, and moves to an incarnation after the one witnessed.
 void stored_hear_witness(struct stored *stored, struct witness witness);

@@ -54,7 +54,9 @@ static void disconnect_the_departed(struct cluster_view *view, const struct clus
     for (uint32_t id = 1; id <= old->node_count; id++) {
         const struct map_node *was = map_node(old, id);
         const struct map_node *is = map_node(map, id);
-        if (id != view->node && (was->up != is->up || was->incarnation != is->incarnation)) {
+        bool has_moved = was->address.ip != is->address.ip || was->address.port != is->address.port;
+        if (id != view->node &&
+            (was->up != is->up || was->incarnation != is->incarnation || has_moved)) {
             rpc_disconnect(view->rpc, id);
         }
     }

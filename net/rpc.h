@@ -71,6 +71,10 @@ typedef int (*rpc_handler)(void *context, struct rpc_request *request);
 
 void rpc_register(struct rpc *rpc, uint16_t method, rpc_handler handler, void *context);
 
+// Requests from a peer that `admits` turns down are answered -EKEYREVOKED. It must not block.
+typedef bool (*rpc_gate)(void *context, uint32_t peer);
+void rpc_set_gate(struct rpc *rpc, rpc_gate admits, void *context);
+
 struct rpc_call {
     uint32_t node;
     uint16_t method;

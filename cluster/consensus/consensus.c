@@ -4,6 +4,9 @@
 
 static uint64_t next_timeout(struct consensus *consensus, uint64_t last_timeout)
 {
+    if (consensus->stored->seat == 0) {
+        return NEVER;
+    }
     if (raft_state(&consensus->raft) != RAFT_LEADER) {
         return raft_timeout(&consensus->raft) * MILLISECOND;
     }
@@ -17,7 +20,7 @@ static void run_timer(void *argument)
 {
     struct consensus *consensus = argument;
     uint64_t last_timeout = 0;
-    while (!consensus->stored->abstains) {
+    for (;;) {
         uint64_t due = next_timeout(consensus, last_timeout);
         if (clock_now() < due) {
             waitlist_wait_until(&consensus->timer, due);
@@ -38,17 +41,49 @@ struct consensus *consensus_start(const struct consensus_options *options)
     struct consensus *consensus = MEMORY_NEW(struct consensus);
     consensus->options = *options;
     consensus->stored = options->stored;
-    exchange_start(consensus);
-    mutex_lock(&consensus->lock);
-    engine_start(consensus);
-    mutex_unlock(&consensus->lock);
+    consensus->saved_seat = options->stored->seat;
+    if (consensus->saved_seat != 0) {
+        mutex_lock(&consensus->lock);
+        engine_start(consensus);
+        mutex_unlock(&consensus->lock);
+    }
     fiber_spawn(run_timer, consensus);
     return consensus;
 }
 
+void consensus_take_seat(struct consensus *consensus, struct cluster_map *map)
+{
+    struct stored *stored = consensus->stored;
+    uint64_t seat = map_node(map, stored->node)->seat;
+    mutex_lock(&consensus->lock);
+    exchange_drop_unsent(consensus);
+    stored_replace_map(stored, map);
+    stored->seat = seat;
+    stored->voted_for = 0;
+    engine_start(consensus);
+    engine_save(consensus);
+    consensus->saved_seat = seat;
+    mutex_unlock(&consensus->lock);
+}
+
+void consensus_notice_unseated(struct consensus *consensus)
+{
+    engine_announce(consensus);
+}
+
+uint64_t consensus_seat(const struct consensus *consensus)
+{
+    return consensus->stored->seat == consensus->saved_seat ? consensus->saved_seat : 0;
+}
+
+bool consensus_cannot_save(const struct consensus *consensus)
+{
+    return consensus->cannot_save;
+}
+
 uint32_t consensus_leader(const struct consensus *consensus)
 {
-    return consensus->stored->abstains ? 0 : consensus->leader;
+    return consensus->stored->seat == 0 ? 0 : consensus->leader;
 }
 
 uint64_t consensus_last_led_at(const struct consensus *consensus)
@@ -63,7 +98,7 @@ uint64_t consensus_reign(const struct consensus *consensus)
     if (clock_now() < consensus->aside_until) {
         return 0;
     }
-    return !stored->abstains && consensus->reign == stored->term ? consensus->reign : 0;
+    return stored->seat != 0 && consensus->reign == stored->term ? consensus->reign : 0;
 }
 
 bool consensus_commit(struct consensus *consensus, uint64_t reign, struct slice change)
@@ -103,4 +138,16 @@ void consensus_stand_aside(struct consensus *consensus)
 {
     consensus->aside_until = clock_now() + 4 * consensus->options.periods.election;
     engine_announce(consensus);
+}
+
+void consensus_hand_over(struct consensus *consensus, uint64_t reign, uint64_t seat)
+{
+    mutex_lock(&consensus->lock);
+    if (consensus_reign(consensus) == reign) {
+        engine_hand_over(consensus, seat);
+    }
+    mutex_unlock(&consensus->lock);
+    while (consensus_reign(consensus) == reign && raft_transferee(&consensus->raft) != 0) {
+        waitlist_wait(&consensus->progress);
+    }
 }

@@ -48,6 +48,7 @@ static void encode(const void *subject, struct wire_writer *writer)
         wire_put_u64(writer, message->request_vote.last_log_index);
         wire_put_u64(writer, message->request_vote.last_log_term);
         wire_put_u8(writer, message->request_vote.pre_vote);
+        wire_put_u8(writer, message->request_vote.disrupt_leader);
         break;
     case RAFT_REQUEST_VOTE_RESULT:
         // The library echoes a pre-vote's term even when its own is higher. A candidate with the
@@ -59,11 +60,13 @@ static void encode(const void *subject, struct wire_writer *writer)
     case RAFT_INSTALL_SNAPSHOT:
         ASSERT(message->install_snapshot.last_index == stored->map->version);
         wire_put_u64(writer, message->install_snapshot.term);
-        wire_put_u64(writer, message->install_snapshot.last_term);
         map_encode(stored->map, writer);
         break;
     case RAFT_TIMEOUT_NOW:
-        panic(__FILE__, __LINE__, "leadership is never transferred");
+        wire_put_u64(writer, message->timeout_now.term);
+        wire_put_u64(writer, message->timeout_now.last_log_index);
+        wire_put_u64(writer, message->timeout_now.last_log_term);
+        break;
     }
 }
 
@@ -104,10 +107,11 @@ static void get_snapshot(struct wire_reader *reader, uint64_t term, struct messa
 {
     struct raft_install_snapshot *install = &message->raft.install_snapshot;
     install->term = term;
-    install->last_term = get_between(reader, 1, term);
     message->snapshot = map_decode(reader);
     if (message->snapshot != NULL) {
         install->last_index = message->snapshot->version;
+        install->last_term = message->snapshot->term;
+        reader->failed |= install->last_term == 0 || install->last_term > term;
     }
 }
 
@@ -132,6 +136,7 @@ bool message_decode(struct wire_reader *reader, struct message *message)
         raft->request_vote.last_log_index = get_between(reader, 1, NUMBER_LIMIT);
         raft->request_vote.last_log_term = get_between(reader, 1, term);
         raft->request_vote.pre_vote = encoding_get_bool(reader);
+        raft->request_vote.disrupt_leader = encoding_get_bool(reader);
         break;
     case RAFT_REQUEST_VOTE_RESULT:
         raft->request_vote_result.version = VOTE_RESULT_VERSION;
@@ -141,6 +146,11 @@ bool message_decode(struct wire_reader *reader, struct message *message)
         break;
     case RAFT_INSTALL_SNAPSHOT:
         get_snapshot(reader, term, message);
+        break;
+    case RAFT_TIMEOUT_NOW:
+        raft->timeout_now.term = term;
+        raft->timeout_now.last_log_index = get_between(reader, 1, NUMBER_LIMIT);
+        raft->timeout_now.last_log_term = get_between(reader, 1, term);
         break;
     default:
         reader->failed = true;

@@ -31,6 +31,12 @@ void rpc_register(struct rpc *rpc, uint16_t method, rpc_handler handler, void *c
     rpc->methods[method] = (struct rpc_method){.handler = handler, .context = context};
 }
 
+void rpc_set_gate(struct rpc *rpc, rpc_gate admits, void *context)
+{
+    rpc->admits = admits;
+    rpc->gate_context = context;
+}
+
 // Takes over `arguments`.
 static struct job *job_create(struct rpc *rpc, uint32_t peer, uint16_t method,
                               struct slice arguments)
@@ -187,6 +193,9 @@ static void enqueue(struct rpc_budget *budget, struct job *job)
 // Returns 0 if the job will run, or else the status that the caller must finish it with.
 static int admit(struct job *job)
 {
+    if (job->rpc->admits != NULL && !job->rpc->admits(job->rpc->gate_context, job->request.peer)) {
+        return -EKEYREVOKED;
+    }
     if (job->method >= RPC_METHOD_LIMIT || job->rpc->methods[job->method].handler == NULL) {
         return -ENOSYS;
     }

@@ -33,6 +33,8 @@ struct rpc {
     struct list strangers; // streams that are not authenticated yet, oldest first
     struct table callers;  // by node and core
 
+    rpc_gate admits; // or NULL
+    void *gate_context;
     struct rpc_method methods[RPC_METHOD_LIMIT];
     struct rpc_budget budgets[RPC_METHOD_LIMIT / RPC_METHODS_PER_SERVICE];
     struct list spare_jobs;

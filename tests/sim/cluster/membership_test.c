@@ -281,35 +281,9 @@ TEST(a_voter_that_missed_more_than_the_log_catches_up_by_snapshot)
     sim_run_seeds(SEEDS, lagging_voter, NULL);
 }
 
-static void wiped_voter(struct sim *sim, void *argument)
+static void pull_drive_12(void *member)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
-    for (uint32_t id = 1; id <= 6; id++) {
-        sim_machine_cut_power(machine(fleet, id));
-    }
-    for (uint32_t i = 0; i < FLEET_DRIVES; i++) {
-        sim_drive_wipe(fleet->nodes[1].drives[i]);
-    }
-    fleet_form_node(fleet, 1);
-    for (uint32_t id = 1; id <= 3; id++) {
-        fleet_start(fleet, id);
-    }
-    fiber_sleep(5 * SECOND);
-    CHECK_EQ(fleet_status(fleet, 2)->leader, 0);
-
-    fleet_start_all(fleet);
-    fiber_sleep(3 * SECOND);
-    const struct cluster_status *status = fleet_wait_for_health(fleet, 1, CLUSTER_DEGRADED);
-    CHECK_EQ(status->nodes_up, 6);
-    CHECK_EQ(status->voters_up, 4);
-    CHECK_EQ(status->failures_tolerated, 1);
-    CHECK_CONTAINS(status->waiting_for, "node1 to be replaced as a voter");
-    CHECK_EQ(fleet_shards_held(fleet, 1, 0), 1);
-}
-
-TEST(a_wiped_voter_that_is_formed_again_serves_but_does_not_vote)
-{
-    sim_run_seeds(SEEDS, wiped_voter, NULL);
+    member_remove_drive(member, 12);
 }
 
 static void losses(struct sim *sim, void *argument)
@@ -321,7 +295,7 @@ static void losses(struct sim *sim, void *argument)
     CHECK_EQ(status->raw_bytes, 12 * MIB * status->map->drives[0].chunk_count);
     CHECK(status->usable_free_bytes > 0 && status->usable_bytes < status->raw_bytes * 4 / 6);
 
-    member_drop_drive(fleet->nodes[6].member, 12);
+    CHECK(sim_call(machine(fleet, 6), 1, pull_drive_12, fleet->nodes[6].member));
     status = fleet_wait_for_health(fleet, 1, CLUSTER_DEGRADED);
     CHECK_EQ(status->failures_tolerated, 1);
     CHECK_EQ(status->drives_up, 11);

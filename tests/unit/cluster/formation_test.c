@@ -128,9 +128,9 @@ DRIVE_TEST(a_node_abstains_only_if_a_witness_knows_a_past_that_it_lacks)
         {{7, first, true}, true},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        struct stored stored = {.state_id = 7, .incarnation = second};
+        struct stored stored = {.state_id = 7, .incarnation = second, .seat = 1};
         stored_hear_witness(&stored, cases[i].witness);
-        CHECK_EQ(stored.abstains, cases[i].abstains);
+        CHECK_EQ(stored.seat == 0, cases[i].abstains);
         CHECK(stored.incarnation == cases[i].witness.incarnation ||
               incarnation_follows(stored.incarnation, cases[i].witness.incarnation));
     }
