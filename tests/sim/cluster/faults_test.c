@@ -2,11 +2,14 @@
 // cluster must settle. WEFT_CLUSTER_SEEDS=N runs more seeds.
 #include <stdlib.h>
 
-#include "tests/sim/cluster/fleet.h"
+#include "tests/sim/cluster/operator.h"
 #include "tests/support/test.h"
 
 #define STORMS 3
 #define FAULTS_PER_STORM 25
+
+// The node that the operator asks, and never removes.
+#define DESK 1
 
 // Two clocks then differ by less than the tenth that a revocation allows for.
 #define DRIFT_PPM_MAX 45000
@@ -129,9 +132,31 @@ static void mend(struct fleet_node *node)
     fleet_start(node->fleet, node->id);
 }
 
+// Changes may be refused or time out. Either way they must leave a cluster that can settle.
+static void meddle(struct fleet *fleet)
+{
+    static const enum cluster_change_type types[] = {
+        CLUSTER_REMOVE_NODE, CLUSTER_KEEP_NODE,  CLUSTER_REMOVE_DRIVE,
+        CLUSTER_KEEP_DRIVE,  CLUSTER_SET_DOMAIN, CLUSTER_START_SCRUB,
+    };
+    const struct cluster_map *map = fleet_map(fleet);
+    struct cluster_change change = {
+        .type = types[draw(fleet, ARRAY_LENGTH(types))],
+        .node = 2 + draw(fleet, map->node_count - 1),
+        .drive = 1 + draw(fleet, map->drive_count),
+        .domain = draw(fleet, 2) ? CLUSTER_NEW_DOMAIN : draw(fleet, map->domain_count),
+    };
+    mend(&fleet->nodes[DESK]);
+    fleet_status(fleet, DESK);
+    operator_change(fleet, DESK, change);
+}
+
 static void storm(struct fleet *fleet)
 {
     for (int i = 0; i < FAULTS_PER_STORM; i++) {
+        if (fleet->shape.has_data && draw(fleet, 3) == 0) {
+            meddle(fleet);
+        }
         strike(fleet);
         fiber_sleep(draw(fleet, draw(fleet, 2) ? 2 * SECOND : 200 * MILLISECOND));
         for (uint32_t id = 1; id <= fleet->shape.node_count; id++) {
@@ -176,7 +201,12 @@ static void storms(struct sim *sim, void *shape)
         for (uint32_t id = 1; id <= fleet->shape.node_count; id++) {
             mend(&fleet->nodes[id]);
         }
-        fleet_wait_until_settled(fleet);
+        if (!fleet->shape.has_data) {
+            fleet_wait_until_settled(fleet);
+            continue;
+        }
+        operator_wait_until_done(fleet, DESK);
+        operator_add_node(fleet, DESK, CLUSTER_NEW_DOMAIN, 0);
     }
 }
 
@@ -200,6 +230,22 @@ TEST(forty_nodes_keep_one_owner_for_each_shard_and_recover)
 {
     run_storms(1, (struct fleet_shape){
                       .data_pieces = 16, .node_count = 40, .domain_count = 20, .core_count = 1});
+}
+
+// The grace period is short, so drives are lost and voters replaced in the middle of the faults.
+TEST(a_cluster_that_heals_grows_and_shrinks_under_faults_stays_safe_and_settles)
+{
+    run_storms(15, (struct fleet_shape){.node_count = 8, .grace_period = SECOND, .has_data = true});
+}
+
+TEST(nine_voters_that_are_replaced_under_faults_stay_safe_and_settle)
+{
+    run_storms(2, (struct fleet_shape){.data_pieces = 8,
+                                       .parity_pieces = 4,
+                                       .node_count = 15,
+                                       .core_count = 1,
+                                       .grace_period = SECOND,
+                                       .has_data = true});
 }
 
 TEST(a_seed_replays_exactly)

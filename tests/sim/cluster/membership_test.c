@@ -5,15 +5,6 @@
 #define SEEDS 20
 #define NON_VOTER 6
 
-static struct fleet *settled_fleet(struct sim *sim, struct fleet_shape shape)
-{
-    struct fleet *fleet = fleet_create(sim, shape);
-    fleet_start_all(fleet);
-    fleet_wait_until_settled(fleet);
-    fiber_sleep(SECOND + random_below(sim_random(sim), SECOND));
-    return fleet;
-}
-
 static struct sim_machine *machine(struct fleet *fleet, uint32_t node)
 {
     return fleet->nodes[node].machine;
@@ -79,7 +70,7 @@ static void check_even_spread(struct fleet *fleet)
 
 static void failover(struct sim *sim, void *of_leader)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){.core_count = 4});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){.core_count = 4});
     void (*const faults[])(struct sim_machine *) = {sim_machine_crash, sim_machine_cut_power,
                                                     sim_machine_pause};
     for (size_t i = 0; i < ARRAY_LENGTH(faults); i++) {
@@ -110,7 +101,7 @@ TEST(a_dead_leaders_shards_spread_evenly_and_return_without_a_wait)
 
 static void quick_restart(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     uint32_t node = random_below(sim_random(sim), 2) ? NON_VOTER : follower_of(fleet);
     uint32_t epoch = fleet_map(fleet)->shards[node - 1].epoch;
     sim_machine_crash(machine(fleet, node));
@@ -127,7 +118,7 @@ TEST(a_restarted_node_keeps_its_shards_at_a_higher_epoch)
 
 static void busy_nodes(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     uint64_t version = fleet_map(fleet)->version;
     for (uint32_t round = 0; round < 18; round++) {
         sim_machine_pause(machine(fleet, round % 6 + 1));
@@ -153,7 +144,7 @@ static void stall_other_cores(struct fleet *fleet, bool stalled)
 
 static void slow_release(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     sim_machine_crash(machine(fleet, NON_VOTER));
     fleet_wait_until_held(fleet, NON_VOTER);
     CHECK_EQ(fleet_map(fleet)->shards[NON_VOTER - 1].core, 1);
@@ -173,7 +164,7 @@ TEST(a_hand_back_waits_for_the_core_that_holds_the_shard)
 
 static void hung_core(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     sim_machine_stall_core(machine(fleet, NON_VOTER), 1, true);
     fleet_wait_until_held(fleet, NON_VOTER);
     sim_machine_stall_core(machine(fleet, NON_VOTER), 1, false);
@@ -187,7 +178,7 @@ TEST(the_shards_of_a_node_with_a_hung_core_move)
 
 static void all_stand_still(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     for (uint32_t id = 1; id <= 6; id++) {
         sim_machine_pause(machine(fleet, id));
     }
@@ -241,7 +232,7 @@ TEST(a_new_leader_waits_out_a_revoked_lease_afresh)
 
 static void cut_off_leader(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     uint32_t leader = leader_of(fleet);
     struct sim_machine *minority[] = {machine(fleet, leader), machine(fleet, NON_VOTER)};
     sim_partition(minority, ARRAY_LENGTH(minority));
@@ -260,7 +251,7 @@ TEST(a_leader_without_a_quorum_renews_no_lease)
 
 static void lagging_voter(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     uint32_t lagger = follower_of(fleet);
     sim_machine_crash(machine(fleet, lagger));
     for (int i = 0; i < 20; i++) {
@@ -288,7 +279,7 @@ static void pull_drive_12(void *member)
 
 static void losses(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     const struct cluster_status *status = fleet_status(fleet, 1);
     CHECK_EQ(status->failures_tolerated, 2);
     CHECK_EQ(status->shards_serving, 12);
@@ -350,7 +341,7 @@ TEST(status_passes_on_what_a_shard_waits_for)
 
 static void usage_spreads(struct sim *sim, void *argument)
 {
-    struct fleet *fleet = settled_fleet(sim, (struct fleet_shape){0});
+    struct fleet *fleet = fleet_create_running(sim, (struct fleet_shape){0});
     struct chunk_usage before = cluster_view_usage(fleet->nodes[1].cores[1].view, 11);
     CHECK(before.data_reserve > 0);
     fiber_sleep(7 * SECOND); // until each node has probed all the others
