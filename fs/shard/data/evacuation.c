@@ -20,7 +20,8 @@ struct live_read {
 struct evacuation {
     struct operation operation;
     struct segment segment;
-    struct writer writer; // the part of it that is left to search
+    struct placed_stripe stripe; // the writer's; its checksums are not kept
+    struct writer writer;        // the part of it that is left to search
     struct live_read reads[MOVE_ADDITIONS_MAX];
     size_t read_count;
     size_t found_count; // by the last search, after `read_count`
@@ -42,7 +43,8 @@ static int search_writer(struct operation *operation, void *argument)
     extent_scan_begin(&scan, operation, writer->file, writer->offset, end);
     while (evacuation->read_count + evacuation->found_count < MOVE_ADDITIONS_MAX &&
            extent_scan_next(&scan, &whole)) {
-        if (whole.segment == evacuation->segment.id) {
+        // Other stripes may have writers for the same range, which would each copy it again.
+        if (placed_stripe_holds(&evacuation->stripe, &whole)) {
             struct live_read *read =
                 &evacuation->reads[evacuation->read_count + evacuation->found_count++];
             read->evacuation = evacuation;
@@ -127,6 +129,7 @@ static int empty_segment(struct evacuation *evacuation)
 
     walk_begin(&walk, KEYS_STRIPE, id, id);
     while ((status = walk_next(&walk, &evacuation->operation)) > 0) {
+        segments_parse_stripe(key_bytes(&walk.key), &walk.value, &evacuation->stripe);
         if (segments_parse_writer(key_bytes(&walk.key), &walk.value, &evacuation->writer) &&
             (status = gather_writer(evacuation)) != 0) {
             return status;

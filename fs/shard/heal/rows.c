@@ -41,8 +41,7 @@ static int search_writer(struct operation *operation, void *argument)
     extent_scan_begin(&scan, operation, writer->file, writer->offset,
                       writer->offset + writer->length);
     while (!liveness->is_live && extent_scan_next(&scan, &extent)) {
-        liveness->is_live = extent.segment == stripe->segment && extent.row >= stripe->first_row &&
-                            extent.row - stripe->first_row < stripe->rows;
+        liveness->is_live = placed_stripe_holds(stripe, &extent);
     }
     return 0;
 }
