@@ -179,12 +179,19 @@ static int prepare(struct life *life, struct error *error)
     return status;
 }
 
+static struct fs_client *client(struct admin_node *admin)
+{
+    const struct life *life = life_of(admin);
+    return life->phase == NODE_RUNNING ? life->node->cores[0].client : NULL;
+}
+
 int life_run(const struct life_options *options, struct error *error)
 {
     struct life *life = MEMORY_NEW(struct life);
     life->admin = (struct admin_node){
         .config = options->config,
         .self = options->self,
+        .client = client,
         .report = report,
         .health = life_health,
         .claim = life_claim,

@@ -11,6 +11,7 @@ static const struct cli_command *const commands[] = {
     &command_image_serve,
     &command_cluster_create,
     &command_status,
+    &command_fs_check,
     &command_local_up,
     &command_local_down,
     &command_local_kill,

@@ -49,6 +49,10 @@ struct node_health {
 struct admin_node {
     const struct config *config;
     const struct config_node *self;
+    struct check_job *check; // of admin/api/check.c; NULL at first
+
+    // Core 0's file client, or NULL unless the node is running.
+    struct fs_client *(*client)(struct admin_node *node);
 
     // Unless the node has started, it inspects its drives anew. Holds until the fiber next blocks.
     const struct node_report *(*report)(struct admin_node *node);

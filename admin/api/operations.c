@@ -1,5 +1,6 @@
 #include "admin/api/operations.h"
 
+#include "admin/api/check.h"
 #include "admin/api/status.h"
 #include "admin/version.h"
 #include "base/memory.h"
@@ -100,6 +101,8 @@ const struct operation operations[OPERATION_COUNT] = {
                           .is_public = true, .run = show_health},
     [OPERATION_STATUS] = {"status", "Show the cluster's health, nodes, drives and space", "GET",
                           "/api/v1/status", .run = show_status},
+    [OPERATION_FS_CHECK] = {"fs check", "Verify links, orphans and space accounting", "POST",
+                            "/api/v1/fs/check", .run = check_operation_run},
     [OPERATION_NODE_SHOW] = {"node show", "Show this node's state and drives", "GET",
                              "/api/v1/node", .run = show_node},
     [OPERATION_NODE_CLAIM] = {"node claim", "Claim this node's blank drives for a new cluster",

@@ -9,6 +9,7 @@ extern const struct cli_command command_credential_create;
 extern const struct cli_command command_image_build;
 extern const struct cli_command command_image_serve;
 extern const struct cli_command command_cluster_create;
+extern const struct cli_command command_fs_check;
 extern const struct cli_command command_status;
 extern const struct cli_command command_local_up;
 extern const struct cli_command command_local_down;

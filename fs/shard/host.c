@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "fs/shard/check/service.h"
 #include "fs/shard/data/io.h"
 #include "fs/shard/names/births.h"
 #include "fs/shard/names/changes.h"
@@ -44,6 +45,7 @@ static const struct {
     {SHARD_DELIVER, serve_deliver},
     {SHARD_FETCH, serve_fetch},
     {SHARD_REPAIR, serve_repair},
+    {SHARD_CHECK, serve_check},
 };
 
 struct route {
@@ -217,4 +219,11 @@ void shard_host_start(struct shard_hosts *hosts, struct rpc *rpc, struct cluster
     }
     fiber_spawn(follow_map, host);
     fiber_spawn(report_damage, host);
+}
+
+struct shard *shard_host_find(const struct shard_hosts *hosts, uint32_t id)
+{
+    struct hosted *hosted = find_hosted(hosts->hosts[core_index(core_current())], id);
+
+    return hosted != NULL ? hosted->shard : NULL;
 }

@@ -75,6 +75,19 @@ bool key_parse_file(struct bytes key, struct fs_handle *file, enum file_record *
     return !reader.failed && space == KEYS_FILE && *record != FILE_ENTRY;
 }
 
+bool key_parse_name(struct bytes key, char name[FS_NAME_MAX + 1])
+{
+    struct wire_reader reader = wire_reader(key.data, key.size);
+
+    wire_take(&reader, 1 + sizeof(uint32_t) + sizeof(uint64_t) + 1);
+    size_t size = reader.remaining - min_u64(reader.remaining, sizeof(uint32_t));
+    if (size == 0 || size > FS_NAME_MAX + 1) {
+        return false;
+    }
+    wire_get_bytes(&reader, name, size);
+    return strnlen(name, size) == size - 1;
+}
+
 struct wire_writer value_begin(void *storage, size_t capacity)
 {
     struct wire_writer writer = wire_writer(storage, capacity);

@@ -46,6 +46,9 @@ void key_of_entry(struct key *key, struct fs_handle directory, const char *name)
 bool key_parse_file(struct bytes key, struct fs_handle *file, enum file_record *record,
                     uint64_t *number);
 
+// Copies the name out of a key that key_of_entry() made, or returns false.
+bool key_parse_name(struct bytes key, char name[FS_NAME_MAX + 1]);
+
 // Starts a value in `storage`, or checks the start of one.
 struct wire_writer value_begin(void *storage, size_t capacity);
 void value_check_version(struct wire_reader *value);

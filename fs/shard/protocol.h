@@ -31,6 +31,7 @@ enum shard_method {
     SHARD_DELIVER,                        // u32 sender; the payload is births
     SHARD_FETCH,                          // u64 after -> births
     SHARD_REPAIR,                         // u32 drive, the address of a damaged chunk
+    SHARD_CHECK,                          // u8 enum check_message, and what that says
 };
 
 // Besides the errors of POSIX and of RPC, a shard answers:

@@ -57,6 +57,7 @@ struct shard {
     struct healer healer;
     struct scrubber scrubber;
     struct births *births;
+    struct list censuses;      // of the checks under way
     struct table active_plans; // those it coordinates, and has yet to decide
 };
 

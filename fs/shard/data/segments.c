@@ -1,6 +1,6 @@
 #include "fs/shard/data/segments.h"
 
-static uint64_t use_of(const struct operation *operation, const struct segment_record *record)
+uint64_t segments_use(const struct operation *operation, const struct segment_record *record)
 {
     uint64_t chunk_blocks = cluster_view_map(operation->shard->view)->chunk_blocks;
     uint64_t use = divide_up(record->live_blocks * SEGMENT_USE_FULL,
@@ -100,11 +100,11 @@ void segments_add_live(struct operation *operation, uint64_t id, int64_t blocks)
         transaction_report_damage(operation->transaction, "a segment's live count is too low");
         return;
     }
-    uint64_t use_before = use_of(operation, &record);
+    uint64_t use_before = segments_use(operation, &record);
     record.live_blocks += (uint64_t)blocks;
     segments_store(operation, &record);
 
-    uint64_t use = use_of(operation, &record);
+    uint64_t use = segments_use(operation, &record);
     if (use != use_before) {
         index_use(operation, id, use_before, false);
         index_use(operation, id, use, true);

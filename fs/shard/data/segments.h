@@ -23,6 +23,8 @@ struct writer {
     uint32_t length;
 };
 
+uint64_t segments_use(const struct operation *operation, const struct segment_record *record);
+
 bool segments_find(struct operation *operation, uint64_t id, struct segment_record *record);
 
 // For a segment that an extent names, so that its absence is damage.

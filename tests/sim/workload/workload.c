@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/memory.h"
+#include "fs/client/check.h"
 #include "tests/sim/workload/arena.h"
 #include "tests/sim/workload/client.h"
 #include "tests/sim/workload/crowd.h"
@@ -123,10 +125,35 @@ static void check_space(struct run *run)
     wait_for_space(run, 0);
 }
 
+static void run_fs_check(struct node_core *core, void *argument)
+{
+    struct fs_check *check = MEMORY_NEW(struct fs_check);
+    struct error error;
+
+    if (fs_check_run(core->client, check, &error) != 0) {
+        sim_fail("the check of the namespace failed: %s", error.message);
+    }
+    if (check->report.totals.listed > 0) {
+        const struct check_fault *fault = &check->report.faults[0];
+        sim_fail("the check of the namespace found %s in shard %u, inode %" PRIu64 ": %s",
+                 check_kind_name(fault->kind), fault->shard, fault->file.inode, fault->text);
+    }
+    free(check);
+}
+
+static void check_namespace(struct run *run)
+{
+    log_info("=== the namespace must be sound");
+    if (!rack_call(run->rack, 1, 0, run_fs_check, NULL)) {
+        sim_fail("node 1 went down during the check of the namespace");
+    }
+}
+
 static void check_at_end(struct run *run, struct tenants *tenants)
 {
     run->shelter = 0;
     rack_wait_until_healthy(run->rack);
+    check_namespace(run);
     if (run_one_in(run, 2)) {
         audit(tenants, "after healing");
     } else {
@@ -147,6 +174,7 @@ static void check_at_end(struct run *run, struct tenants *tenants)
     rack_start_all(run->rack);
     rack_wait_until_healthy(run->rack);
     check_space(run);
+    check_namespace(run);
 }
 
 void workload_run(struct sim *sim, void *argument)
