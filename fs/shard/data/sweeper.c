@@ -11,6 +11,7 @@
 struct verdict {
     struct chunk chunk;
     bool is_orphan;
+    bool is_undecided; // its segment is being repaired, which may yet adopt it
 };
 
 void sweeper_suspect_all(struct shard *shard)
@@ -26,14 +27,15 @@ static int judge(struct operation *operation, void *argument)
     const struct segment_owner *owner = &operation->shard->store.owner;
     const struct chunk_name *name = &verdict->chunk.address.name;
     struct segment_record record;
+    bool is_held = segment_is_held(owner, name->segment);
 
-    if (segment_epoch(name->segment) > owner->epoch || segment_is_held(owner, name->segment)) {
-        verdict->is_orphan = false;
-    } else if (segments_find(operation, name->segment, &record)) {
-        verdict->is_orphan = !segment_has_chunk(&record.segment, verdict->chunk);
-    } else {
-        verdict->is_orphan = true;
+    if (segment_epoch(name->segment) > owner->epoch) {
+        return 0;
     }
+    bool has_record = segments_find(operation, name->segment, &record);
+    bool is_recorded = has_record && segment_has_chunk(&record.segment, verdict->chunk);
+    verdict->is_orphan = !is_recorded && !is_held;
+    verdict->is_undecided = !is_recorded && is_held && has_record;
     return 0;
 }
 
@@ -44,6 +46,9 @@ static int sweep_chunk(void *context, struct chunk chunk)
     struct verdict verdict = {.chunk = chunk};
 
     int status = operation_run(&operation, judge, &verdict);
+    if (status == 0 && verdict.is_undecided) {
+        segment_owner_set_littered(&shard->store.owner, chunk.drive, true);
+    }
     if (status != 0 || !verdict.is_orphan) {
         return status;
     }
