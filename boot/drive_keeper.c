@@ -170,13 +170,13 @@ static int try_out(struct watched_drive *drive, struct error *why)
     }
     node_state_add_drive(drive->watch->state, &drive->drive);
     result = scrub(drive, &(uint64_t){0}, why);
-    // The ticker may have seen it hang meanwhile.
+    // It may have been taken out again meanwhile.
     return result < 0 ? result : drive->exams_passed > 0;
 }
 
 static void nurse(struct watched_drive *drive)
 {
-    if (!meter_is_idle(drive->meter)) {
+    if (drive->is_released || !meter_is_idle(drive->meter)) {
         return;
     }
     if (drive->attached_anew != NULL) {
@@ -187,7 +187,9 @@ static void nurse(struct watched_drive *drive)
     meter_open(drive->meter);
     struct error why;
     int result = try_out(drive, &why);
-    if (result > 0) {
+    if (drive->is_released) {
+        drive_watch_take_out(drive, -ENODEV, &drive->why);
+    } else if (result > 0) {
         drive_watch_put_in(drive);
     } else if (result == -EAGAIN) {
         drive_watch_take_out(drive, drive->trouble, &drive->why);
@@ -212,7 +214,7 @@ void drive_keeper_run(void *argument)
     }
 
     uint64_t timeout = drive->watch->failure_timeout;
-    for (;;) {
+    while (!drive->is_released) {
         fiber_sleep(drive->trouble == 0 ? timeout / DRIVE_WATCH_TICKS_PER_TIMEOUT : timeout);
         if (drive->trouble == 0) {
             tend(drive);

@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/memory.h"
 #include "boot/drive_watch_private.h"
@@ -8,11 +6,7 @@
 
 // I/O that takes this many failure time-outs has hung.
 #define HANG_TIMEOUTS 3
-
-struct awaited {
-    struct drive_watch *watch;
-    struct block_device *device;
-};
+#define HANG_TICKS (HANG_TIMEOUTS * DRIVE_WATCH_TICKS_PER_TIMEOUT)
 
 static struct watched_drive *find_drive(const struct drive_watch *watch, uint32_t id)
 {
@@ -103,7 +97,7 @@ void drive_watch_put_in(struct watched_drive *drive)
 static void look_for_hang(struct watched_drive *drive)
 {
     // It fires once for each I/O that hangs.
-    if (meter_count_stall(drive->meter) == HANG_TIMEOUTS * DRIVE_WATCH_TICKS_PER_TIMEOUT + 1) {
+    if (meter_count_stall(drive->meter) == HANG_TICKS + 1) {
         struct error why;
         error_set(
             &why, -ETIMEDOUT, "has left a read or write unanswered for %llu ms",
@@ -192,7 +186,7 @@ int drive_watch_add(struct drive_watch *watch, const struct drive *drive)
 {
     struct watched_drive *known = find_drive(watch, drive->label.identity.drive_id);
     if (known != NULL) {
-        if (known->trouble == 0 ||
+        if (known->trouble == 0 || known->is_released ||
             !label_same_identity(&known->drive.label.identity, &drive->label.identity)) {
             return -EEXIST;
         }
@@ -217,37 +211,18 @@ int drive_watch_add(struct drive_watch *watch, const struct drive *drive)
     return 0;
 }
 
-static bool is_ours(const struct drive_watch *watch, const struct drive_identity *identity)
+void drive_watch_release(struct drive_watch *watch, uint32_t drive)
 {
-    const struct map_drive *drive = map_drive(cluster_view_map(watch->view), identity->drive_id);
-    return drive != NULL && drive->node == cluster_view_node(watch->view) &&
-           drive->state != MAP_DRIVE_REMOVED &&
-           memcmp(drive->uuid, identity->uuid, MAP_ID_BYTES) == 0;
-}
-
-static void await_device(void *argument)
-{
-    struct awaited awaited = *(struct awaited *)argument;
-    free(argument);
-    struct drive_inspection found;
-    while ((found = drive_inspect(awaited.device)).state == DRIVE_UNREADABLE) {
-        fiber_sleep(awaited.watch->failure_timeout);
+    struct watched_drive *found = find_drive(watch, drive);
+    if (found == NULL) {
+        return;
     }
-    struct drive drive;
-    struct error error;
-    if (found.state != DRIVE_CLAIMED || !is_ours(awaited.watch, &found.label.identity)) {
-        log_warning("drive %s is left out: it %s", awaited.device->name, found.description);
-    } else if (drive_open(awaited.device, &drive, &error) != 0) {
-        log_error("%s", error.message);
-    } else if (drive_watch_add(awaited.watch, &drive) != 0) {
-        log_warning("drive %s is left out: another has its label", awaited.device->name);
+    struct error why;
+    found->is_released = true;
+    drive_watch_take_out(found, error_set(&why, -ENODEV, "has been removed"), &why);
+    for (uint32_t tick = 0; tick < HANG_TICKS && !meter_is_idle(found->meter); tick++) {
+        fiber_sleep(watch->failure_timeout / DRIVE_WATCH_TICKS_PER_TIMEOUT);
     }
-}
-
-void drive_watch_await(struct drive_watch *watch, struct block_device *device)
-{
-    struct awaited awaited = {watch, device};
-    fiber_spawn(await_device, memory_duplicate(&awaited, sizeof awaited));
 }
 
 void drive_watch_settle(struct drive_watch *watch)

@@ -31,9 +31,8 @@ struct drive_watch *drive_watch_create(const struct drive_watch_options *options
 // or another has its id, and with -ENOSPC past the limit.
 int drive_watch_add(struct drive_watch *watch, const struct drive *drive);
 
-// Keeps trying to open a device that could not be read, and adds it if it proves to be a drive that
-// the map gives this node. Call it after drive_watch_start().
-void drive_watch_await(struct drive_watch *watch, struct block_device *device);
+// Stops using a drive for good. Its I/O has ended when this returns, unless it has hung.
+void drive_watch_release(struct drive_watch *watch, uint32_t drive);
 
 // Waits until each drive that has been added is in service or out.
 void drive_watch_settle(struct drive_watch *watch);

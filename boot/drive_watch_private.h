@@ -24,6 +24,7 @@ struct watched_drive {
     struct chunk_store *_Atomic in_service;
 
     bool is_settled;
+    bool is_released;
     int trouble; // why it is out, or 0
     struct error why;
     uint32_t falls;

@@ -12,7 +12,7 @@
 
 struct start;
 
-// A step of the start, for one drive or one core.
+// A step of the start, for one core.
 typedef int (*start_step)(struct start *start, uint32_t index, struct error *error);
 
 struct start {
@@ -61,18 +61,6 @@ static int spread(struct start *start, start_step step, uint32_t count, struct e
     return status;
 }
 
-// A drive that fails leaves its place empty, and the node goes on without it.
-static int open_store(struct start *start, uint32_t index, struct error *error)
-{
-    struct node_drive *place = &start->node->drives[index];
-    struct chunk_store *store = NULL;
-    if (chunk_store_open(&place->drive, &store, error) != 0) {
-        log_error("drive %s is left out: %s", place->drive.device->name, error->message);
-    }
-    place->store = store;
-    return 0;
-}
-
 // The map that the node last stored may be older than a drive.
 static bool is_ahead_of_map(const struct start *start, const struct drive *drive)
 {
@@ -80,10 +68,15 @@ static bool is_ahead_of_map(const struct start *start, const struct drive *drive
            memcmp(drive->label.identity.cluster_id, start->map->id, MAP_ID_BYTES) == 0;
 }
 
-static void open_stores(struct start *start, struct error *error)
+static void open_stores(struct start *start)
 {
     struct node *node = start->node;
-    uint32_t count = 0;
+    node->watch = drive_watch_create(&(struct drive_watch_options){
+        .cores = start->options->cores,
+        .core_count = start->options->core_count,
+        .state = node->state,
+        .failure_timeout = start->options->failure_timeout,
+    });
     for (uint32_t i = 0; i < start->options->drive_count; i++) {
         struct drive drive = start->options->drives[i];
         if (is_ahead_of_map(start, &drive)) {
@@ -91,12 +84,13 @@ static void open_stores(struct start *start, struct error *error)
         }
         if (!node_map_has_drive(start->map, &drive)) {
             log_info("drive %s is left out: it is not in the cluster", drive.device->name);
-        } else if (node_adopt_drive(node, start->map, &drive) == 0) {
-            node->drives[count++] =
+        } else if (node_adopt_drive(node, start->map, &drive) == 0 &&
+                   drive_watch_add(node->watch, &drive) == 0) {
+            node->drives[node->drive_count++] =
                 (struct node_drive){.id = drive.label.identity.drive_id, .drive = drive};
         }
     }
-    spread(start, open_store, count, error);
+    drive_watch_settle(node->watch);
 }
 
 static int open_member(struct start *start, struct error *error)
@@ -104,17 +98,16 @@ static int open_member(struct start *start, struct error *error)
     const struct node_options *options = start->options;
     struct node *node = start->node;
     struct member_drive *drives = memory_zeroed(options->drive_count, sizeof *drives);
-    for (uint32_t i = 0; i < options->drive_count; i++) {
-        struct node_drive drive = node->drives[i];
-        if (drive.store != NULL) {
-            drives[node->drive_count] = (struct member_drive){drive.id, drive.store};
-            node->drives[node->drive_count++] = drive;
-        }
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < node->drive_count; i++) {
+        drives[count].id = node->drives[i].id;
+        drives[count].store = drive_watch_find(node->watch, drives[count].id);
+        count += drives[count].store != NULL;
     }
     struct member_options member = {
         .state = node->state,
         .drives = drives,
-        .drive_count = node->drive_count,
+        .drive_count = count,
         .cores = options->cores,
         .core_count = options->core_count,
         .failure_timeout = options->failure_timeout,
@@ -128,8 +121,8 @@ static int open_member(struct start *start, struct error *error)
 
 static struct chunk_store *find_store(void *context, uint32_t drive)
 {
-    const struct node_drive *found = node_find_drive(context, drive);
-    return found != NULL ? found->store : NULL;
+    const struct node *node = context;
+    return drive_watch_find(node->watch, drive);
 }
 
 static struct net_address rpc_address(const struct start *start)
@@ -223,7 +216,7 @@ int node_start(const struct node_options *options, struct node **node, struct er
     struct start start = {.options = options, .node = *node};
     int status = formation_load(start.node->state, &start.map, &start.node->id, error);
     if (status == 0) {
-        open_stores(&start, error);
+        open_stores(&start);
         status = open_member(&start, error);
     }
     if (status == 0) {
@@ -235,6 +228,7 @@ int node_start(const struct node_options *options, struct node **node, struct er
     }
     if (status == 0) {
         member_start(start.node->member);
+        drive_watch_start(start.node->watch, start.node->member);
     }
     map_free(start.map);
     return status;

@@ -18,12 +18,13 @@
 #include "base/core.h"
 #include "base/error.h"
 #include "base/sync.h"
+#include "boot/drive_watch.h"
 #include "cluster/map.h"
 #include "config/config.h"
 #include "net/rpc.h"
 #include "nvme/drive.h"
 
-#define NODE_DRIVES_MAX 1024 // in one run of a node
+#define NODE_DRIVES_MAX DRIVE_WATCH_DRIVES_MAX // in one run of a node
 
 // Makes the devices the drives that `map`, from formation_build() or cluster_change(), gives
 // `node`, and stores the map on them. They may come in any order, and `drives` gets them opened in
@@ -73,8 +74,8 @@ struct node_core {
 };
 
 struct node_drive {
-    uint32_t id;                       // in the map
-    struct chunk_store *_Atomic store; // NULL once the drive is released
+    uint32_t id; // in the map
+    _Atomic bool is_released;
     struct drive drive;
 };
 
@@ -86,7 +87,8 @@ struct node {
     struct shard_hosts *shard_hosts;
     struct node_core *cores;
     uint32_t core_count;
-    struct node_drive *drives; // those whose stores opened; the others are logged and left out
+    struct drive_watch *watch; // has the drives' stores, and knows which are in service
+    struct node_drive *drives;
     _Atomic uint32_t drive_count;
     struct mutex changing_drives; // on core 0
 };
@@ -104,6 +106,9 @@ int node_add_drive(struct node *node, struct block_device *device, uint32_t repl
 // Starts to use one of the cluster's drives, its own or a guest, that has turned up since the
 // start. Fails with -ENOENT if the node's map lacks it or has removed it.
 int node_attach_drive(struct node *node, const struct drive *drive, struct error *error);
+
+// Keeps trying a device that cannot be read, in the background, and attaches it once it can be.
+void node_await_device(struct node *node, struct block_device *device);
 
 // Stops using a drive of this cluster that the map has removed, so that it can be wiped. Fails with
 // -EBUSY if the node could not start again without it.

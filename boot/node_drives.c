@@ -23,7 +23,7 @@ bool node_map_has_drive(const struct cluster_map *map, const struct drive *drive
 struct node_drive *node_find_drive(const struct node *node, uint32_t id)
 {
     for (uint32_t i = 0; i < node->drive_count; i++) {
-        if (node->drives[i].id == id && node->drives[i].store != NULL) {
+        if (node->drives[i].id == id && !node->drives[i].is_released) {
             return &node->drives[i];
         }
     }
@@ -58,24 +58,16 @@ int node_adopt_drive(struct node *node, const struct cluster_map *map, struct dr
 
 // ---- Attaching
 
-struct opening {
-    const struct drive *drive;
-    struct chunk_store *store;
-    int status;
-    struct error *error;
-};
-
-static void open_store(void *argument)
-{
-    struct opening *opening = argument;
-    opening->status = chunk_store_open(opening->drive, &opening->store, opening->error);
-}
-
 static int attach(struct node *node, const struct drive *drive, struct error *error)
 {
     uint32_t id = drive->label.identity.drive_id;
-    const struct node_drive *present = node_find_drive(node, id);
+    struct node_drive *present = node_find_drive(node, id);
     if (present != NULL && present->drive.device == drive->device) {
+        return 0;
+    }
+    // A drive that has vanished may come back as another device.
+    if (present != NULL && drive_watch_add(node->watch, drive) == 0) {
+        present->drive.device = drive->device;
         return 0;
     }
     if (present != NULL) {
@@ -86,19 +78,17 @@ static int attach(struct node *node, const struct drive *drive, struct error *er
         return error_set(error, -EMFILE, "the node has had %d drives since it started; restart it",
                          NODE_DRIVES_MAX);
     }
-    int status = drive->label.identity.node_id == node->id ? mirror_records(node, drive) : 0;
+    int status = drive_watch_add(node->watch, drive);
     if (status != 0) {
-        return error_set_errno(error, status, "cannot write to %s", drive->device->name);
+        return error_set_errno(error, status, "cannot use %s", drive->device->name);
     }
-    struct opening opening = {.drive = drive, .error = error};
-    core_call(node->cores[node->drive_count % node->core_count].core, open_store, &opening);
-    if (opening.status != 0) {
-        return opening.status;
-    }
-    node->drives[node->drive_count] =
-        (struct node_drive){.id = id, .store = opening.store, .drive = *drive};
+    node->drives[node->drive_count] = (struct node_drive){.id = id, .drive = *drive};
     node->drive_count++;
-    member_add_drive(node->member, (struct member_drive){id, opening.store});
+    drive_watch_settle(node->watch);
+    if (drive_watch_find(node->watch, id) == NULL) {
+        return error_set(error, -EIO, "%s %s", drive->device->name,
+                         drive_watch_trouble(node->watch, id));
+    }
     return 0;
 }
 
@@ -136,6 +126,28 @@ void node_attach_drive_later(struct node *node, const struct drive *drive)
 {
     struct late_drive late = {node, *drive};
     fiber_spawn(attach_when_known, memory_duplicate(&late, sizeof late));
+}
+
+static void open_when_readable(void *argument)
+{
+    struct late_drive *late = argument;
+    struct block_device *device = late->drive.device;
+    struct error error;
+    while (drive_inspect(device).state == DRIVE_UNREADABLE) {
+        fiber_sleep(cluster_view_failure_timeout(late->node->cores[0].view));
+    }
+    if (drive_open(device, &late->drive, &error) == 0) {
+        attach_when_known(late);
+    } else {
+        log_warning("%s", error.message);
+        free(late);
+    }
+}
+
+void node_await_device(struct node *node, struct block_device *device)
+{
+    struct late_drive late = {.node = node, .drive.device = device};
+    fiber_spawn(open_when_readable, memory_duplicate(&late, sizeof late));
 }
 
 // ---- Adding
@@ -260,7 +272,7 @@ static bool has_other_own_drive(const struct node *node, uint32_t id)
 {
     for (const struct node_drive *other = node->drives; other < node->drives + node->drive_count;
          other++) {
-        if (other->id != id && other->store != NULL &&
+        if (other->id != id && drive_watch_find(node->watch, other->id) != NULL &&
             other->drive.label.identity.node_id == node->id &&
             map_drive_is_sound(map_of(node), other->id)) {
             return true;
@@ -283,8 +295,8 @@ int node_release_drive(struct node *node, const struct drive *drive, struct erro
     node_state_drop_drive(node->state, drive);
     struct node_drive *used = node_find_drive(node, identity->drive_id);
     if (used != NULL) {
-        used->store = NULL; // it stays open, since another core may be about to use it
-        member_remove_drive(node->member, used->id);
+        used->is_released = true;
+        drive_watch_release(node->watch, used->id);
     }
     mutex_unlock(&node->changing_drives);
     return 0;

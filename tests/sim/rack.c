@@ -384,13 +384,14 @@ static void count_chunks(struct node_core *core, void *argument)
     struct census *census = argument;
     uint32_t shard_count = cluster_view_map(core->view)->shard_count;
     for (uint32_t i = 0; i < census->node->drive_count; i++) {
-        for (uint32_t shard = 0; shard < shard_count; shard++) {
+        struct chunk_store *store =
+            drive_watch_find(census->node->watch, census->node->drives[i].id);
+        for (uint32_t shard = 0; shard < shard_count && store != NULL; shard++) {
             struct chunk_listing listings[64];
             uint32_t cursor = 0;
             int count = 0;
-            while (
-                (count = chunk_store_list(census->node->drives[i].store, shard, 1U << census->class,
-                                          &cursor, listings, ARRAY_LENGTH(listings))) > 0) {
+            while ((count = chunk_store_list(store, shard, 1U << census->class, &cursor, listings,
+                                             ARRAY_LENGTH(listings))) > 0) {
                 census->count += count;
             }
             ASSERT(count == 0);
