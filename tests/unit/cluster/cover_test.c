@@ -27,8 +27,7 @@ static int judge(const struct cover_problem *problem, uint32_t nodes)
 
 TEST(it_agrees_with_trying_every_set)
 {
-    struct random random;
-    random_seed(&random, 1);
+    struct random random = {1};
     for (int round = 0; round < 2000; round++) {
         struct cover_node nodes[SMALL_NODES];
         struct cover_edge edges[12];
