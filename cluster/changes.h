@@ -34,6 +34,8 @@ enum cluster_change_type {
     CLUSTER_SET_DOMAIN,  // node, domain
     // Begins a new, urgent round, whose number is the resulting map's `scrub_round`.
     CLUSTER_START_SCRUB,
+    // drive. Gives a new epoch to each shard that journals on it. Nodes ask for this themselves.
+    CLUSTER_RENEW_JOURNALS,
     CLUSTER_CHANGE_TYPE_COUNT,
 };
 

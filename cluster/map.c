@@ -42,3 +42,19 @@ uint32_t map_drive_with_uuid(const struct cluster_map *map, const uint8_t uuid[M
     }
     return 0;
 }
+
+static bool set_has(const uint32_t *drives, uint32_t size, uint32_t id)
+{
+    for (uint32_t i = 0; i < size; i++) {
+        if (drives[i] == id) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool map_shard_journals_on(const struct map_shard *shard, uint32_t drive)
+{
+    return set_has(shard->journal_set, shard->journal_set_size, drive) ||
+           set_has(shard->next_journal_set, shard->next_journal_set_size, drive);
+}

@@ -136,6 +136,9 @@ const struct map_filesystem *map_filesystem_named(const struct cluster_map *map,
 uint32_t map_node_named(const struct cluster_map *map, const char *name);
 uint32_t map_drive_with_uuid(const struct cluster_map *map, const uint8_t uuid[MAP_ID_BYTES]);
 
+// Whether the drive is in the shard's journal set, or in the one that it is moving to.
+bool map_shard_journals_on(const struct map_shard *shard, uint32_t drive);
+
 // Whether the drive is present in a node that is up. It is a hint: I/O can still fail.
 static inline bool map_drive_is_up(const struct cluster_map *map, uint32_t id)
 {

@@ -121,16 +121,6 @@ void plan_drives(struct cluster_map *map, const struct facts *facts)
     give_up_on_absent_drives(map, facts);
 }
 
-static bool set_has(const uint32_t *drives, uint32_t size, uint32_t id)
-{
-    for (uint32_t i = 0; i < size; i++) {
-        if (drives[i] == id) {
-            return true;
-        }
-    }
-    return false;
-}
-
 // Only the current owner knows all that the shard refers to.
 static bool may_refer_to(const struct cluster_map *map, const struct facts *facts, uint32_t index,
                          uint32_t id)
@@ -140,8 +130,7 @@ static bool may_refer_to(const struct cluster_map *map, const struct facts *fact
     return !known->serving || known->surveyed_epoch != shard->epoch ||
            known->protection.map_version < map_drive(map, id)->leaving_version ||
            (known->protection.leaving_drives[id % 256 / 64] >> id % 64 & 1) != 0 ||
-           set_has(shard->journal_set, shard->journal_set_size, id) ||
-           set_has(shard->next_journal_set, shard->next_journal_set_size, id);
+           map_shard_journals_on(shard, id);
 }
 
 static bool drive_can_go(const struct cluster_map *map, const struct facts *facts, uint32_t id)

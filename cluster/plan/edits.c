@@ -248,6 +248,17 @@ static int change_node(struct cluster_map *map, const struct cluster_change *cha
     return status;
 }
 
+// The shards stay on their cores, so there is no lease to wait out. One that is being released is
+// about to get a new epoch anyway.
+static void renew_journals(struct cluster_map *map, uint32_t drive)
+{
+    for (struct map_shard *shard = map->shards; shard < map->shards + map->shard_count; shard++) {
+        if (map_shard_journals_on(shard, drive) && shard->owner != 0 && !shard->releasing) {
+            shard->epoch++;
+        }
+    }
+}
+
 int plan_edit(struct cluster_map *map, const struct facts *facts,
               const struct cluster_change *change, uint64_t request, struct error *error)
 {
@@ -266,6 +277,9 @@ int plan_edit(struct cluster_map *map, const struct facts *facts,
         return keep_node(map, change->node, error);
     case CLUSTER_KEEP_DRIVE:
         return keep_drive(map, change->drive, error);
+    case CLUSTER_RENEW_JOURNALS:
+        renew_journals(map, change->drive);
+        return 0;
     case CLUSTER_START_SCRUB:
         if (map->scrub_request != request) {
             map->scrub_request = request;
