@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/memory.h"
 #include "boot/drive_watch_private.h"
 #include "nvme/label.h"
@@ -68,6 +69,7 @@ void drive_watch_take_out(struct watched_drive *drive, int trouble, const struct
     meter_shut(drive->meter);
     node_state_drop_drive(drive->watch->state, &drive->drive);
     drive->falls += was_in_service;
+    counter_add(COUNTER_DRIVES_TAKEN_OUT, was_in_service);
     drive->exams_passed = 0;
     drive->why = *why;
     if (trouble != drive->trouble) {
@@ -80,6 +82,7 @@ void drive_watch_take_out(struct watched_drive *drive, int trouble, const struct
 void drive_watch_put_in(struct watched_drive *drive)
 {
     if (drive->trouble != 0) {
+        counter_add(COUNTER_DRIVES_RETURNED, 1);
         log_info("drive %s is back in service", drive->drive.device->name);
     }
     struct meter_reading reading = meter_read(drive->meter);

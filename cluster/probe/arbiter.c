@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/memory.h"
 #include "cluster/leader.h"
 #include "cluster/probe/private.h"
@@ -118,9 +119,9 @@ void arbiter_hear_report(struct probes *probes, const struct link_report *report
     standing->reported_at = clock_now();
 }
 
-// What is said of a node that has just come back may date from its absence. One that was there
-// when the reign began is taken to have been there before.
-static bool is_steady(const struct probes *probes, uint32_t node)
+// What is said of a node that has just come back may date from its absence, unless small frames
+// passed. One that was there when the reign began is taken to have been there before.
+static bool can_be_judged(const struct probes *probes, uint32_t node, struct broken_link link)
 {
     if (map_node(map_of(probes), node) == NULL) {
         return false;
@@ -128,7 +129,7 @@ static bool is_steady(const struct probes *probes, uint32_t node)
     const struct periods *periods = &probes->member->periods;
     const struct standing *standing = &probes->standings[node - 1];
     return is_alive(probes, standing) &&
-           (standing->heard_since - probes->reign_began_at < periods->lease ||
+           (link.small_passes || standing->heard_since - probes->reign_began_at < periods->lease ||
             clock_now() - standing->heard_since >= periods->failure);
 }
 
@@ -139,13 +140,14 @@ static void collect_edges(struct probes *probes)
     probes->edge_count = 0;
     for (uint32_t node = 1; node <= probes->standing_count; node++) {
         const struct standing *standing = &probes->standings[node - 1];
-        if (standing->report == NULL || !is_steady(probes, node) ||
+        if (standing->report == NULL ||
             clock_now() - standing->reported_at >= probes->member->periods.failure) {
             continue;
         }
         for (uint32_t i = 0; i < standing->report->count; i++) {
             struct broken_link link = standing->report->links[i];
-            if (link.node != node && is_steady(probes, link.node)) {
+            if (link.node != node && can_be_judged(probes, node, link) &&
+                can_be_judged(probes, link.node, link)) {
                 probes->edges =
                     memory_grow(probes->edges, probes->edge_count, sizeof *probes->edges);
                 probes->edges[probes->edge_count++] =
@@ -160,6 +162,13 @@ static void collect_edges(struct probes *probes)
     }
 }
 
+// A new leader has yet to hear from most nodes.
+static bool is_silent(const struct probes *probes, uint32_t node)
+{
+    return !is_alive(probes, &probes->standings[node - 1]) &&
+           !(reign_is_young(probes) && map_node(map_of(probes), node)->up);
+}
+
 // Marks the domains that are out whatever is decided here.
 static bool *find_domains_out(const struct probes *probes)
 {
@@ -168,9 +177,9 @@ static bool *find_domains_out(const struct probes *probes)
     for (uint32_t i = 0; i < map->drive_count; i++) {
         const struct map_drive *drive = &map->drives[i];
         if (drive->state != MAP_DRIVE_REMOVED) {
-            is_out[map_node(map, drive->node)->domain] |=
-                !drive->present || probes->member->usage[i].damaged ||
-                !is_alive(probes, &probes->standings[drive->node - 1]);
+            is_out[map_node(map, drive->node)->domain] |= !drive->present ||
+                                                          probes->member->usage[i].damaged ||
+                                                          is_silent(probes, drive->node);
         }
     }
     return is_out;
@@ -240,6 +249,7 @@ static void exclude(struct probes *probes, struct cover_node *culprits, bool *do
         }
         culprits[i].is_chosen &= is_settled || !map->nodes[i].up;
         if (culprits[i].is_chosen) {
+            counter_add(COUNTER_EXCLUSIONS, probes->standings[i].verdict != VERDICT_EXCLUDED);
             set_verdict(probes, &probes->standings[i], VERDICT_EXCLUDED);
             probes->standings[i].excluded_at = clock_now();
             domain_is_out[map->nodes[i].domain] = true;
@@ -262,8 +272,7 @@ static void hold(struct probes *probes, const struct cover_node *culprits, bool 
         uint32_t out_if_held = out + !domain_is_out[node->domain];
         bool is_held = !node->up && is_alive(probes, standing) &&
                        standing->incarnation == node->incarnation &&
-                       clock_now() < standing->held_until &&
-                       (out_if_held <= map->parity_pieces || reign_is_young(probes));
+                       clock_now() < standing->held_until && out_if_held <= map->parity_pieces;
         set_verdict(probes, standing, is_held ? VERDICT_HELD : VERDICT_FREE);
         if (is_held) {
             domain_is_out[node->domain] = true;

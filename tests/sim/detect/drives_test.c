@@ -301,9 +301,8 @@ static void late_write(struct sim *sim, void *argument)
     struct call fence;
     struct call freeing;
     struct call refused;
-    afflict(&victim, (struct sim_drive_faults){.extra_latency = 20 * SECOND});
+    sim_drive_delay_next_write(rack_drive(victim.scene->rack, victim.drive), 20 * SECOND);
     begin_call(&write, &model, write_chunk);
-    afflict(&victim, (struct sim_drive_faults){0});
     begin_call(&fence, &model, raise_fence);
     begin_call(&freeing, &model, free_chunk);
     WITHIN(5 * SECOND, !mapped(&victim)->present)

@@ -19,6 +19,7 @@ struct sim_drive {
     struct list_link link;
     struct sim_machine *machine;
     struct sim_drive_faults faults;
+    uint64_t next_write_delay;
     struct list requests;
     struct leaf **leaves;
     size_t leaf_count;
@@ -26,6 +27,7 @@ struct sim_drive {
 
 struct request {
     struct sim_event completion;
+    uint64_t delay;
     struct list_link link;
     struct sim_drive *drive;
     struct sim_core *core;
@@ -248,7 +250,8 @@ static void schedule_completion(struct request *request)
 {
     struct sim *sim = request->drive->machine->sim;
     uint64_t latency = sim_draw_delay(sim, &sim->conditions.drive);
-    sim_after(sim, &request->completion, latency + request->drive->faults.extra_latency);
+    sim_after(sim, &request->completion,
+              latency + request->delay + request->drive->faults.extra_latency);
 }
 
 static int submit(struct block_device *device, uint64_t offset, const struct payload *payload,
@@ -278,6 +281,10 @@ static int submit(struct block_device *device, uint64_t offset, const struct pay
         .payload = payload,
         .into = into,
     };
+    if (payload != NULL) {
+        request->delay = drive->next_write_delay;
+        drive->next_write_delay = 0;
+    }
     list_append(&drive->requests, &request->link);
     schedule_completion(request);
     while (!request->ended) {
@@ -354,6 +361,11 @@ void sim_drive_set_faults(struct sim_drive *drive, struct sim_drive_faults fault
     LIST_FOR_EACH (link, &drive->requests) {
         schedule_completion(CONTAINER_OF(link, struct request, link));
     }
+}
+
+void sim_drive_delay_next_write(struct sim_drive *drive, uint64_t delay)
+{
+    drive->next_write_delay = delay;
 }
 
 int64_t sim_drive_rot(struct sim_drive *drive)
