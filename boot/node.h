@@ -107,9 +107,6 @@ int node_add_drive(struct node *node, struct block_device *device, uint32_t repl
 // start. Fails with -ENOENT if the node's map lacks it or has removed it.
 int node_attach_drive(struct node *node, const struct drive *drive, struct error *error);
 
-// Keeps trying a device that cannot be read, in the background, and attaches it once it can be.
-void node_await_device(struct node *node, struct block_device *device);
-
 // Stops using a drive of this cluster that the map has removed, so that it can be wiped. Fails with
 // -EBUSY if the node could not start again without it.
 int node_release_drive(struct node *node, const struct drive *drive, struct error *error);

@@ -128,28 +128,6 @@ void node_attach_drive_later(struct node *node, const struct drive *drive)
     fiber_spawn(attach_when_known, memory_duplicate(&late, sizeof late));
 }
 
-static void open_when_readable(void *argument)
-{
-    struct late_drive *late = argument;
-    struct block_device *device = late->drive.device;
-    struct error error;
-    while (drive_inspect(device).state == DRIVE_UNREADABLE) {
-        fiber_sleep(cluster_view_failure_timeout(late->node->cores[0].view));
-    }
-    if (drive_open(device, &late->drive, &error) == 0) {
-        attach_when_known(late);
-    } else {
-        log_warning("%s", error.message);
-        free(late);
-    }
-}
-
-void node_await_device(struct node *node, struct block_device *device)
-{
-    struct late_drive late = {.node = node, .drive.device = device};
-    fiber_spawn(open_when_readable, memory_duplicate(&late, sizeof late));
-}
-
 // ---- Adding
 
 static void derive_uuid(const struct node *node, const struct cluster_map *map,
