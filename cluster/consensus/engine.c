@@ -11,6 +11,10 @@
 // one that exists. So at first it stands this many times sooner.
 #define EAGERNESS 6
 
+// Two voters that stand at once can split the vote, so a first candidacy is given up this many
+// times sooner. Later ones get the full time, which slow drives may need.
+#define IMPATIENCE 3
+
 // A voter that cannot save stays mute until it can.
 void engine_save(struct consensus *consensus)
 {
@@ -201,12 +205,29 @@ static void end_eagerness_if_due(struct consensus *consensus, bool term_changed)
     }
 }
 
+static void hurry_first_candidacy(struct consensus *consensus)
+{
+    const struct periods *periods = &consensus->options.periods;
+    uint64_t now = clock_now();
+    if (raft_state(&consensus->raft) != RAFT_CANDIDATE) {
+        return;
+    }
+    if (consensus->stood_at == 0 || now - consensus->stood_at > 2 * periods->failure) {
+        consensus->eager_until = now + periods->election;
+        raft_set_election_timeout(&consensus->raft, periods->election / IMPATIENCE / MILLISECOND);
+    }
+    consensus->stood_at = now;
+}
+
 void engine_run(struct consensus *consensus, struct raft_event event,
                 const struct cluster_map *snapshot)
 {
     uint64_t term = consensus->stored->term;
     step(consensus, event, snapshot);
     end_eagerness_if_due(consensus, consensus->stored->term != term);
+    if (consensus->stored->term != term) {
+        hurry_first_candidacy(consensus);
+    }
     if (needs_first_entry(consensus)) {
         submit(consensus, (struct slice){0});
     }

@@ -44,6 +44,7 @@ struct consensus {
     uint64_t reign;
     uint64_t last_led_at;
     uint64_t eager_until; // or 0
+    uint64_t stood_at;    // when it last raised its term as a candidate, or 0
     uint64_t aside_until;
     bool round_is_urgent;
     struct waitlist timer;

@@ -77,7 +77,9 @@ static void failover(struct sim *sim, void *of_leader)
         uint32_t victim = of_leader != NULL ? leader_of(fleet) : follower_of(fleet);
         fiber_sleep(random_below(sim_random(sim), SECOND));
         faults[i](machine(fleet, victim));
-        check_within("a failover", fleet_wait_until_held(fleet, victim), 1650);
+        // An election may begin with a split vote.
+        check_within("a failover", fleet_wait_until_held(fleet, victim),
+                     of_leader != NULL ? 1850 : 1650);
         check_even_spread(fleet);
 
         uint64_t began = clock_now();
