@@ -185,7 +185,14 @@ static void check_extent_order(const struct visit *visit, const struct extent *e
                      "the extents at %" PRIu64 " and %" PRIu64 " overlap", before.offset,
                      extent->offset);
     }
-    sums->used_bytes += extent_end(extent) - max_u64(extent->offset, sums->extents_end);
+
+    // Or it may have split this one, and put the first parts behind the pass.
+    uint64_t start = extent->offset;
+    while (start > sums->extents_end &&
+           extent_map_find_ending(visit->operation, visit->file, start, &before)) {
+        start = before.offset;
+    }
+    sums->used_bytes += extent_end(extent) - max_u64(start, sums->extents_end);
     sums->extents_end = extent_end(extent);
 }
 

@@ -734,6 +734,47 @@ TEST(changes_and_takeovers_raise_no_false_alarm_and_hide_no_fault)
     sim_run_seeds(5, check_under_load, NULL);
 }
 
+// Cuts the same bytes into other extents, and leaves the change count alone, as the mover does.
+static void recut(struct scene *scene)
+{
+    static const uint8_t zeros[4 * KIB];
+    size_t length = 512 + random_below(random_of_core(), sizeof zeros - 512);
+    size_t size = 128 * KIB;
+
+    extent_map_remove(scene->operation, scene->file, 0, size);
+    for (size_t offset = 0; offset < size; offset += length) {
+        extent_map_add_inline(scene->operation, scene->file, offset,
+                              (struct bytes){zeros, min_u64(length, size - offset)});
+    }
+}
+
+static void keep_recutting(void *argument)
+{
+    struct churn *churn = argument;
+
+    for (; churn->changes < 100; churn->changes++) {
+        tamper(&churn->scene, churn->scene.file, recut);
+    }
+    churn->is_ending = true;
+}
+
+static void check_while_moving(struct sim *sim, void *argument)
+{
+    struct fs_check *check = MEMORY_NEW(struct fs_check);
+    struct churn churn = {0};
+
+    set_scene(sim, &churn.scene);
+    fiber_spawn(keep_recutting, &churn);
+    while (!churn.is_ending) {
+        CHECK_EQ(kinds_found(check_rack(churn.scene.rack, check)), 0);
+    }
+}
+
+TEST(extents_that_are_split_and_joined_during_a_check_still_add_up)
+{
+    sim_run_seeds(2, check_while_moving, NULL);
+}
+
 static void expect_no_answer(struct node_core *core, void *argument)
 {
     struct fs_check *check = MEMORY_NEW(struct fs_check);
