@@ -165,7 +165,8 @@ void arena_work(void *argument)
 {
     struct arena *arena = argument;
     struct run *run = arena->run;
-    while (!run->is_ending || run->totals->bytes_written < arena->flood_bytes) {
+    while (!run->is_stopping ||
+           (run->is_ending && run->totals->bytes_written < arena->flood_bytes)) {
         fiber_for_each(play, arena->players, arena->player_count, sizeof *arena->players);
         end_round(arena);
         forget_old_handles(arena);

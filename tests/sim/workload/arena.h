@@ -9,7 +9,7 @@ struct arena;
 // With `flood_bytes`, it works on past the end of the run until the run has written that much.
 struct arena *arena_create(struct run *run, uint32_t number, uint64_t flood_bytes);
 
-// These are fiber functions that take the arena. The first returns when the run is ending.
+// These are fiber functions that take the arena. The first returns when the run is stopping.
 void arena_work(void *argument);
 void arena_audit(void *argument);
 void arena_remove(void *argument);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "fs/shard/protocol.h"
 #include "tests/sim/workload/call.h"
 #include "tests/sim/workload/plant.h"
 
@@ -32,7 +33,7 @@ static void move_on(struct client *client)
 {
     struct run *run = client->run;
     bool goes_to_shelter = run->shelter != 0 && run_one_in(run, 2);
-    client->node = goes_to_shelter ? run->shelter : run_between(run, 1, run->shape->node_count);
+    client->node = goes_to_shelter ? run->shelter : rack_pick_node(run->rack);
     client->core = run_below(run, run->shape->core_count);
 }
 
@@ -100,6 +101,13 @@ static void fail_if_overdue(struct client *client, const struct operation *opera
     }
 }
 
+static bool is_large_write(const struct run *run, const struct operation *operation)
+{
+    size_t row_bytes = run->shape->data_pieces * BLOCK_BYTES;
+    return operation->kind == OPERATION_WRITE &&
+           operation->size >= max_u64(SHARD_SMALL_WRITE_BYTES, row_bytes);
+}
+
 static struct result send_until_answered(struct client *client, const struct operation *operation)
 {
     struct run *run = client->run;
@@ -115,8 +123,10 @@ static struct result send_until_answered(struct client *client, const struct ope
             return result;
         }
         if (result.status == -ENOSPC) {
-            // Freed space takes a while to come back. The refusal is remembered, so ask anew.
-            client->retry.sequence++;
+            // Freed space takes a while to come back. A shard remembers its refusal, so ask anew.
+            // But a large write is refused before it gets there, while an earlier attempt may not
+            // be.
+            client->retry.sequence += !is_large_write(run, operation);
             run->totals->waits_for_space++;
             fiber_sleep(timeout / 4);
         } else if (is_sheltered) {

@@ -48,7 +48,7 @@ struct crowd *crowd_create(struct run *run)
 {
     struct crowd *crowd = MEMORY_NEW(struct crowd);
     crowd->run = run;
-    crowd->seat_count = run_between(run, 4 * WORKERS_MAX, SEATS_MAX);
+    crowd->seat_count = run_between(run, 4 * WORKERS_MAX, run->is_long ? SEATS_MAX : SEATS_MAX / 5);
     crowd->seats = memory_zeroed(crowd->seat_count, sizeof *crowd->seats);
     for (size_t i = 0; i < crowd->seat_count; i++) {
         int width = (int)run_between(run, 1, FS_NAME_MAX);
@@ -166,7 +166,7 @@ static void churn(void *argument)
                                                                       remove_file};
     struct worker *worker = argument;
     struct run *run = worker->crowd->run;
-    while (!run->is_ending) {
+    while (!run->is_stopping) {
         struct seat *seat = hold_seat(worker->crowd);
         if (seat->file.inode == 0) {
             create_file(worker, seat);
@@ -232,7 +232,7 @@ void crowd_work(void *argument)
     for (size_t i = 0; i < crowd->worker_count; i++) {
         fiber_group_spawn(&workers, churn, &crowd->workers[i]);
     }
-    while (!crowd->run->is_ending) {
+    while (!crowd->run->is_stopping) {
         scan(crowd);
         fiber_sleep(run_any_scale(crowd->run, 20 * MILLISECOND));
     }

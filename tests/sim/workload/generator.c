@@ -32,8 +32,8 @@ void generator_pick_taste(struct generator *generator, struct run *run)
     };
     static const uint32_t factors[] = {0, 1, 1, 1, 5};
     static const uint32_t directory_odds[] = {1, 2, 4, 20};
-    static const uint64_t spans[] = {100, 16 * KIB, 256 * KIB, 3 * MIB};
-    static const size_t largest_writes[] = {100, 8 * KIB, 128 * KIB, FS_IO_MAX, FS_IO_MAX};
+    static const uint64_t spans[] = {100, 16 * KIB, 256 * KIB, 256 * KIB};
+    static const size_t largest_writes[] = {100, 8 * KIB, 96 * KIB, 128 * KIB, 256 * KIB};
 
     generator->run = run;
     for (size_t kind = 0; kind < OPERATION_KIND_COUNT; kind++) {
@@ -47,6 +47,10 @@ void generator_pick_taste(struct generator *generator, struct run *run)
     generator->mistake_odds = run_between(run, 8, 50);
     generator->span_bytes = RUN_PICK(run, spans);
     generator->most_bytes = RUN_PICK(run, largest_writes);
+    if (run_one_in(run, run->is_long ? 3 : 20)) {
+        generator->span_bytes = 3 * MIB;
+        generator->most_bytes = FS_IO_MAX;
+    }
     generator->least_bytes = 1;
     generator->is_aligned = run_one_in(run, 3);
     generator->is_sparse = run_one_in(run, 3);

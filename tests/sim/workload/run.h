@@ -16,12 +16,17 @@ struct run {
     struct workload_options *options;
     struct workload_totals *totals;
     struct fs_handle root;
+    struct tenants *tenants;
+    struct harms *harms;
+    bool is_long; // it has more episodes, and larger writes
 
     uint64_t permits;
     struct waitlist permit_given;
     uint64_t operations_running;
     struct waitlist operation_ended;
-    bool is_ending;
+    uint32_t undrained_episodes;
+    bool is_stopping; // clients finish what they have begun
+    bool is_ending;   // and they will not be resumed
 
     // Since when the cluster has had no excuse not to serve, or NEVER.
     uint64_t must_serve_since;
@@ -69,4 +74,24 @@ static inline size_t run_pick_weighted(struct run *run, const uint32_t *weights,
         draw -= weights[index];
     }
     return index;
+}
+
+// Gives a run a taste of its own, which leaves some things out and overdoes others.
+static inline void run_pick_weights(struct run *run, uint32_t *weights, size_t count)
+{
+    static const uint32_t choices[] = {0, 1, 1, 4};
+    for (size_t i = 0; i < count; i++) {
+        weights[i] = RUN_PICK(run, choices);
+    }
+}
+
+static inline void run_note(struct run *run, enum feat feat)
+{
+    run->totals->feats[feat]++;
+}
+
+// The stripe needs k+m, and the voters and journals 2m+1.
+static inline uint32_t run_fewest_domains(const struct rack_shape *shape)
+{
+    return max_u64(shape->data_pieces, shape->parity_pieces + 1) + shape->parity_pieces;
 }

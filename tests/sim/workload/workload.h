@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tests/sim/rack.h"
+#include "tests/sim/workload/totals.h"
 
 // A wrong result to slip in, which proves that the run would catch a real one.
 enum plant {
@@ -17,23 +18,10 @@ enum plant {
     PLANT_COUNT,
 };
 
-struct workload_totals {
-    uint64_t operations;
-    uint64_t refusals;
-    uint64_t retries;
-    uint64_t replays; // retries that found their change done
-    uint64_t waits_for_space;
-    uint64_t bytes_written;
-    uint64_t episodes;
-    uint64_t events;
-    uint64_t simulated_time;
-};
-
 struct workload_options {
     struct rack_shape shape; // the seed picks what is left at zero
     uint32_t episodes;       // of faults; 0 lets the seed pick
     bool is_calm;            // no faults until the checks at the end
-    bool has_bad_drives;     // drives also vanish, hang and give errors
     enum plant plant;
     struct workload_totals totals; // filled in by the run
 };

@@ -106,6 +106,7 @@ void sim_fill(struct sim *sim, void *into, size_t size);
 struct sim_machine *machine_create(struct sim *sim, const char *name, uint32_t core_count);
 void machine_boot(struct sim_machine *machine);
 void machine_stop(struct sim_machine *machine, enum machine_state state);
+void machine_discard(struct sim_machine *machine); // gives back its stacks, after the run
 struct sim_core *machine_current_core(void);
 
 // Parks the running fiber, which `*slot` names meanwhile. Returns false at the deadline.

@@ -194,6 +194,13 @@ void machine_stop(struct sim_machine *machine, enum machine_state state)
     }
 }
 
+void machine_discard(struct sim_machine *machine)
+{
+    for (uint32_t i = 0; sim_machine_is_up(machine) && i < machine->core_count; i++) {
+        core_destroy(machine->cores[i].core);
+    }
+}
+
 static int64_t draw_around_zero(struct sim *sim, uint64_t limit)
 {
     return (int64_t)random_below(&sim->random, 2 * limit + 1) - (int64_t)limit;

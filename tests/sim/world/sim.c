@@ -98,6 +98,10 @@ uint64_t sim_run(const struct sim_options *options, sim_driver driver, void *arg
     }
 
     report_end();
+    for (uint32_t i = 0; i < sim->machine_count; i++) {
+        machine_discard(sim->machines[i]);
+    }
+    machine_discard(sim->driver);
     return sim->digest;
 }
 

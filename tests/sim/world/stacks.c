@@ -1,7 +1,7 @@
-// Fibers' stacks. Those of a stopped machine serve the next, which saves faulting them in again.
+// Fibers' stacks, all of one size. Those of a stopped machine serve the next, which saves faulting
+// them in again.
 #include <sys/mman.h>
 
-#include "base/memory.h"
 #include "tests/sim/world/internal.h"
 
 #ifdef HAS_ADDRESS_SANITIZER
@@ -12,23 +12,16 @@
 #endif
 
 #define GUARD_BYTES 4096
+#define STACKS_MAX (1 << 20)
 
-struct spare_stack {
-    struct list_link link;
-    void *stack;
-    size_t size;
-};
-
-static struct list spares;
+// They outlast a run, and so are not on its heap.
+static void *spares[STACKS_MAX];
+static size_t spare_count;
 
 void *stacks_take(void *context, size_t size)
 {
-    struct list_link *link = list_take_first(&spares);
-    if (link != NULL) {
-        struct spare_stack *spare = CONTAINER_OF(link, struct spare_stack, link);
-        void *stack = spare->stack;
-        ASSERT(spare->size == size);
-        free(spare);
+    if (spare_count > 0) {
+        void *stack = spares[--spare_count];
         ASAN_UNPOISON_MEMORY_REGION(stack, size);
         return stack;
     }
@@ -44,8 +37,6 @@ void *stacks_take(void *context, size_t size)
 void stacks_give_back(void *context, void *stack, size_t size)
 {
     ASAN_POISON_MEMORY_REGION(stack, size);
-    struct spare_stack *spare = MEMORY_NEW(struct spare_stack);
-    spare->stack = stack;
-    spare->size = size;
-    list_append(&spares, &spare->link);
+    ASSERT(spare_count < STACKS_MAX);
+    spares[spare_count++] = stack;
 }
