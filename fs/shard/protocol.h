@@ -42,10 +42,12 @@ enum shard_method {
 #define SHARD_CONFLICT (-EDEADLK)     // between shards: another change was in the way
 #define SHARD_SUPERSEDED (-EALREADY)  // a late copy of a request whose slot has moved on
 
-// Whether the same request should be sent again.
+// Whether the same request should be sent again. A node that has been removed is refused by its
+// peers, which says nothing about an earlier attempt, so its clients must end in a time-out.
 static inline bool shard_status_is_transient(int status)
 {
-    return status == SHARD_ELSEWHERE || status == SHARD_DELAYED || rpc_is_transport_error(status);
+    return status == SHARD_ELSEWHERE || status == SHARD_DELAYED || status == -EKEYREVOKED ||
+           rpc_is_transport_error(status);
 }
 
 // Writes below this size, or below one row, go through the journal.
