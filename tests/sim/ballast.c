@@ -58,9 +58,13 @@ static void on_host(struct hold *hold, rack_function function)
     }
 }
 
-static void load_hold(void *hold)
+static void load_hold(void *argument)
 {
-    on_host(hold, load);
+    struct hold *hold = argument;
+    uint32_t host = rack_host_of(hold->rack, hold->drive);
+    if (host != 0 && rack_node(hold->rack, host) != NULL) {
+        on_host(hold, load);
+    }
 }
 
 static void drop_hold(void *argument)

@@ -5,6 +5,7 @@
 
 struct ballast;
 
-// Leaves each drive room for `free_chunks` more chunks of data. All must be up for both calls.
+// Leaves each drive room for `free_chunks` more chunks of data. Nodes that are down are left out;
+// the others must be up for both calls.
 struct ballast *ballast_load(struct rack *rack, uint32_t free_chunks);
 void ballast_drop(struct ballast *ballast);

@@ -8,6 +8,7 @@
 #include "tests/sim/world/internal.h"
 
 #define LEAF_BLOCKS 512
+#define ANY_OFFSET UINT64_MAX
 
 struct leaf {
     uint8_t *blocks[LEAF_BLOCKS]; // NULL reads as zeros
@@ -20,6 +21,7 @@ struct sim_drive {
     struct sim_machine *machine;
     struct sim_drive_faults faults;
     uint64_t next_write_delay;
+    uint64_t delayed_offset;
     struct list requests;
     struct leaf **leaves;
     size_t leaf_count;
@@ -281,7 +283,8 @@ static int submit(struct block_device *device, uint64_t offset, const struct pay
         .payload = payload,
         .into = into,
     };
-    if (payload != NULL) {
+    if (payload != NULL &&
+        (drive->delayed_offset == ANY_OFFSET || drive->delayed_offset == offset)) {
         request->delay = drive->next_write_delay;
         drive->next_write_delay = 0;
     }
@@ -365,6 +368,12 @@ void sim_drive_set_faults(struct sim_drive *drive, struct sim_drive_faults fault
 
 void sim_drive_delay_next_write(struct sim_drive *drive, uint64_t delay)
 {
+    sim_drive_delay_write_at(drive, ANY_OFFSET, delay);
+}
+
+void sim_drive_delay_write_at(struct sim_drive *drive, uint64_t offset, uint64_t delay)
+{
+    drive->delayed_offset = offset;
     drive->next_write_delay = delay;
 }
 

@@ -206,6 +206,9 @@ void sim_drive_set_faults(struct sim_drive *drive, struct sim_drive_faults fault
 // Makes one write take this much longer, while later requests overtake it.
 void sim_drive_delay_next_write(struct sim_drive *drive, uint64_t delay);
 
+// The same, for the next write that begins at `offset`.
+void sim_drive_delay_write_at(struct sim_drive *drive, uint64_t offset, uint64_t delay);
+
 // Flips one bit in a random block that is not all zeros. Returns that byte's offset, or -ENOENT.
 int64_t sim_drive_rot(struct sim_drive *drive);
 
