@@ -100,11 +100,14 @@ static void write_across_a_takeover(struct sim *sim, void *argument)
 
     lab_create(rack, 1, &twin, "file", 3 * WRITE_BYTES);
     uint32_t node = lab_bystander(rack, twin.file, 0);
-    CHECK_EQ(lab_write(rack, node, &twin, 0, WRITE_BYTES), 0);
-    CHECK_EQ(lab_write(rack, node, &twin, WRITE_BYTES, WRITE_BYTES), 0);
-    lab_restart(rack, lab_owner_of(rack, twin.file));
-    CHECK_EQ(lab_write(rack, node, &twin, 2 * WRITE_BYTES, WRITE_BYTES), 0);
-    CHECK_EQ(sim_count(sim, COUNTER_VOID_COMMITS), 1);
+    for (int tries = 0; sim_count(sim, COUNTER_VOID_COMMITS) == 0; tries++) {
+        CHECK(tries < 20); // it drops its rows if it happens to notice the restart
+        fiber_sleep(2 * SECOND);
+        CHECK_EQ(lab_write(rack, node, &twin, 0, WRITE_BYTES), 0);
+        CHECK_EQ(lab_write(rack, node, &twin, WRITE_BYTES, WRITE_BYTES), 0);
+        lab_restart(rack, lab_owner_of(rack, twin.file));
+        CHECK_EQ(lab_write(rack, node, &twin, 2 * WRITE_BYTES, WRITE_BYTES), 0);
+    }
     lab_call(rack, node, twin_check, &twin);
 }
 
