@@ -47,24 +47,35 @@ static int find_boot_files(const char *given, struct file_path *directory, struc
                      "their directory with --boot-files");
 }
 
-// Whether `path`, whose last parts need not exist yet, is `directory` or lies below it.
+// Where a path will lead once its missing directories have been made.
+static struct file_path resolve(const char *path)
+{
+    struct file_path resolved;
+    if (realpath(path, resolved.text) != NULL) {
+        return resolved;
+    }
+    struct file_path head = file_path("%s", path);
+    struct file_path tail = head;
+    const char *parent = dirname(head.text);
+    if (strcmp(parent, path) == 0) {
+        return tail;
+    }
+    struct file_path above = resolve(parent);
+    const char *name = basename(tail.text);
+    if (strcmp(name, "..") == 0) {
+        return file_path("%s", dirname(above.text));
+    }
+    struct file_path joined = strcmp(name, ".") == 0 ? above : file_path("%s/%s", above.text, name);
+    return realpath(joined.text, resolved.text) != NULL ? resolved : joined;
+}
+
 static bool is_inside(const char *path, const char *directory)
 {
-    char outer[PATH_MAX];
-    char inner[PATH_MAX];
-    struct file_path rest = file_path("%s", path);
-    char *existing = rest.text;
-    while (realpath(existing, inner) == NULL) {
-        if (strcmp(existing, ".") == 0) {
-            return false;
-        }
-        existing = dirname(existing);
-    }
-    if (realpath(directory, outer) == NULL) {
-        return false;
-    }
-    size_t length = strcmp(outer, "/") == 0 ? 0 : strlen(outer);
-    return strncmp(inner, outer, length) == 0 && (inner[length] == '\0' || inner[length] == '/');
+    struct file_path inner = resolve(path);
+    struct file_path outer = resolve(directory);
+    size_t length = strcmp(outer.text, "/") == 0 ? 0 : strlen(outer.text);
+    return strncmp(inner.text, outer.text, length) == 0 &&
+           (inner.text[length] == '\0' || inner.text[length] == '/');
 }
 
 // Makes it and its parents as mkdir does, so that a site's own web server can read it.

@@ -56,10 +56,6 @@ class Machine:
         assert self._daemon is not None
         return self._daemon
 
-    @property
-    def is_on(self) -> bool:
-        return self._daemon is not None
-
     def drive_path(self, index: int) -> Path:
         return self.folder / f"{self.name}-drive{index}.img"
 

@@ -1,6 +1,7 @@
 """Child processes that cannot outlive the rack, and waiting for what they write."""
 
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Sequence
@@ -64,9 +65,12 @@ class Daemon:
             time.sleep(POLL_SECONDS)
 
     def kill(self) -> None:
-        self.process.kill()
-        self.process.communicate()
+        self._end(signal.SIGKILL)
 
     def stop(self) -> None:
-        self.process.terminate()
-        self.process.communicate()
+        self._end(signal.SIGTERM)
+
+    def _end(self, how: signal.Signals) -> None:
+        if self.process.returncode is None:
+            self.process.send_signal(how)
+            self.process.communicate()
