@@ -39,8 +39,8 @@ static void explain_shard(const struct member *member, uint32_t index, char *tex
     } else if (shard->releasing) {
         snprintf(text, SHARD_TEXT_BYTES, "%s to hand over shard %u", owner->name, index);
     } else if (heartbeat->waiting_for[0] != '\0') {
-        snprintf(text, SHARD_TEXT_BYTES, "%s (shard %u on %s)", heartbeat->waiting_for,
-                 heartbeat->waiting_shard, owner->name);
+        snprintf(text, SHARD_TEXT_BYTES, "shard %u on %s (%s)", heartbeat->waiting_shard,
+                 owner->name, heartbeat->waiting_for);
     } else {
         snprintf(text, SHARD_TEXT_BYTES, "shard %u to start on %s", index, owner->name);
     }

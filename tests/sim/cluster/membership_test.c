@@ -366,7 +366,7 @@ static void stuck_shard(struct sim *sim, void *argument)
     const struct cluster_status *status = fleet_status(fleet, 1);
     CHECK_EQ(status->health, CLUSTER_UNAVAILABLE);
     CHECK_EQ(status->shards_serving, 5);
-    CHECK_STR(status->waiting_for, "a third journal drive (shard 2 on node3)");
+    CHECK_STR(status->waiting_for, "shard 2 on node3 (a third journal drive)");
 }
 
 TEST(status_passes_on_what_a_shard_waits_for)
