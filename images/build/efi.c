@@ -118,6 +118,7 @@ int efi_add_sections(struct slice stub, const struct efi_section *sections, size
     if (status != 0) {
         return status;
     }
+    ASSERT(headers.file_alignment > 0 && headers.section_alignment > 0);
     size_t offset = round_up(stub.size, headers.file_alignment);
     size_t size = offset;
     for (size_t i = 0; i < count; i++) {

@@ -4,7 +4,12 @@
 #include "images/serve/server.h"
 #include "net/http/server.h"
 
-// An http_handler, whose context is the struct image_site. It reads a file anew for each request,
-// so an image that has been built again is served at once.
-void image_files_answer(void *site, const struct http_request *request,
+struct image_files;
+
+// It copies `site`, but not what that points to, and lasts as long as the process.
+struct image_files *image_files_create(const struct image_site *site);
+
+// An http_handler, whose context is the struct image_files. All downloads of a file share one copy
+// in memory, which is read again when the file has changed.
+void image_files_answer(void *context, const struct http_request *request,
                         struct http_response *response);

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "config/values.h"
 #include "images/serve/dnsmasq.h"
 #include "images/serve/files.h"
@@ -63,7 +62,7 @@ static void listen_for_http(void *argument)
     struct listener *listener = argument;
     struct http_server *server = http_server_create(&(struct http_server_options){
         .handler = image_files_answer,
-        .context = memory_duplicate(listener->site, sizeof *listener->site),
+        .context = image_files_create(listener->site),
         .connections_max = 2 * CONFIG_NODES_MAX,
     });
     listener->status =

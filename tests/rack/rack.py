@@ -35,7 +35,6 @@ class Rack:
         self.nodes = make_nodes(folder)
         self.client = Client(folder)
         self.gateway = 0  # the node that the client has mounted
-        self.stored: list[Batch] = []
         self.first = Batch.prepare(folder, "first", *((25, 16) if short else (1, 256)))
         self.second = Batch.prepare(folder, "second", *((100, 4) if short else (10, 64)))
         if not short and self.first.file_count < FULL_TREE_FILES_MIN:
@@ -56,10 +55,12 @@ class Rack:
             self.create_cluster()
             self.store(self.first)
             self.lose_two_nodes()
-            self.compare()
+            self.compare(self.first)
             self.store(self.second)
+            self.compare(self.second)
             self.lose_all_power()
-            self.compare()
+            self.compare(self.first)
+            self.compare(self.second)
             self.check_no_crash()
         self.say("The rack passed.")
 
@@ -102,12 +103,10 @@ class Rack:
     def store(self, batch: Batch) -> None:
         self.say(f"Writing {batch}.")
         batch.store(self.client)
-        self.stored.append(batch)
 
-    def compare(self) -> None:
-        for batch in self.stored:
-            batch.compare(self.client)
-            self.say(f"With the client's caches dropped, {batch} compare equal.")
+    def compare(self, batch: Batch) -> None:
+        batch.compare(self.client)
+        self.say(f"With the client's caches dropped, {batch} compare equal.")
 
     def lose_two_nodes(self) -> None:
         leader = self.wait_for_health("healthy", 2)

@@ -225,6 +225,20 @@ def test_http_serves_only_the_image_and_only_to_nodes(server, operator):
     assert ask("/../credential/operator.key")[0] == 404
 
 
+def test_an_image_that_is_built_again_is_served_at_once(switch, weft, tmp_path):
+    operator = Operator(weft, tmp_path)
+    operator.build_image(config_text())
+    run(["ip", "address", "add", f"{node_address(1)}/24", "dev", network.BRIDGE])
+    server = operator.serve_image()
+    try:
+        for console in "ttyS1", "ttyS2":
+            operator.build_image(config_text(boot=f"console = {console}"))
+            script = get(network.SERVER_ADDRESS, HTTP_PORT, "/boot.ipxe", node_address(1))[1]
+            assert f"console={console} " in script.decode()
+    finally:
+        server.stop()
+
+
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_dnsmasq_runs_as_nobody_and_ends_with_the_server(server, ending):
     child, folder = server.wait_for(r"dnsmasq-tftp\[(\d+)\]: TFTP root is (\S+)/tftp").groups()
