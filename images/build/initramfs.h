@@ -4,4 +4,4 @@
 #include "base/buffer.h"
 #include "images/build/image.h"
 
-int initramfs_build(const struct image_recipe *recipe, struct slice *archive, struct error *error);
+int initramfs_build(const struct image_recipe *recipe, struct slice *built, struct error *error);
