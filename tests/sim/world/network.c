@@ -166,13 +166,14 @@ static int64_t receive_datagram(struct datagram_socket *handle, void *into, size
 {
     struct sim_socket *socket = CONTAINER_OF(handle, struct sim_socket, socket);
     ASSERT(socket->core == machine_current_core());
+    struct receiver *receiver = MEMORY_NEW(struct receiver);
+    list_append(&socket->receivers, &receiver->link);
     while (list_is_empty(&socket->queue)) {
-        struct receiver *receiver = MEMORY_NEW(struct receiver);
-        list_append(&socket->receivers, &receiver->link);
         machine_park(&receiver->fiber, NEVER);
-        list_remove(&socket->receivers, &receiver->link);
-        free(receiver);
     }
+    list_remove(&socket->receivers, &receiver->link);
+    free(receiver);
+
     struct datagram *datagram =
         CONTAINER_OF(list_take_first(&socket->queue), struct datagram, link);
     size_t size = min_u64(datagram->size, capacity);
