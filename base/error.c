@@ -5,7 +5,7 @@
 #include <string.h>
 
 // Sets the message to the formatted text, and then ": " and `cause` if there is one. The arguments
-// and the cause may point into the old message.
+// may point into the old message.
 PRINTF_LIKE(3, 0)
 static void compose(struct error *error, const char *cause, const char *format, va_list arguments)
 {
@@ -39,9 +39,10 @@ int error_set_errno(struct error *error, int code, const char *format, ...)
 
 int error_prefix(struct error *error, int code, const char *format, ...)
 {
+    struct error cause = *error;
     va_list arguments;
     va_start(arguments, format);
-    compose(error, error->message, format, arguments);
+    compose(error, cause.message, format, arguments);
     va_end(arguments);
     return code;
 }

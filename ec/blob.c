@@ -28,7 +28,8 @@ static int open_part(struct blob_writer *writer)
     // A small blob takes fewer chunks, and fewer writes, as plain copies. It is known to be small
     // if all of it is still pending.
     bool is_small = blob->block_count == 0 && writer->pending.size <= PENDING_BYTES_MAX;
-    int status = segment_create(writer->owner, CHUNK_CLASS_TREE, is_small ? 1 : MAP_DATA_PIECES_MAX, &part.segment);
+    int status = segment_create(writer->owner, CHUNK_CLASS_TREE, is_small ? 1 : MAP_DATA_PIECES_MAX,
+                                &part.segment);
     if (status == 0) {
         blob->parts = memory_grow(blob->parts, blob->part_count, sizeof part);
         blob->parts[blob->part_count++] = part;

@@ -184,7 +184,8 @@ static int create_placed(struct segment_owner *owner, struct placement *placemen
     return 0;
 }
 
-int segment_create(struct segment_owner *owner, enum chunk_class class, uint32_t data_pieces_max, struct segment *segment)
+int segment_create(struct segment_owner *owner, enum chunk_class class, uint32_t data_pieces_max,
+                   struct segment *segment)
 {
     const struct cluster_map *map = cluster_view_map(ec_view(owner->ec));
     const struct map_shard *shard = &map->shards[owner->shard];
@@ -193,8 +194,9 @@ int segment_create(struct segment_owner *owner, enum chunk_class class, uint32_t
 
     placement_begin(&placement, owner->ec, class, journal ? shard->journal_set : NULL,
                     shard->journal_set_size);
-    int status = create_placed(owner, &placement, (uint32_t)min_u64(data_pieces_max, map->data_pieces),
-                               map->parity_pieces, segment);
+    int status =
+        create_placed(owner, &placement, (uint32_t)min_u64(data_pieces_max, map->data_pieces),
+                      map->parity_pieces, segment);
     placement_end(&placement);
     return status;
 }

@@ -117,7 +117,7 @@ static bool recover_row(struct recovery *recovery, size_t row)
 {
     const struct source *own = &recovery->sources[recovery->range.piece];
 
-    if (own->status == 0 && row_is_right(&recovery->range, own->blocks, row)) {
+    if (own->blocks.data != NULL && row_is_right(&recovery->range, own->blocks, row)) {
         size_t offset = row * BLOCK_BYTES;
         memcpy(recovery->result.data + offset, own->blocks.data + offset, BLOCK_BYTES);
         return true;

@@ -3,7 +3,8 @@
 // Each core has its own client, and any number of its fibers may call at once. Operations are
 // linearizable across the cluster, and changes are on drives at full protection when they return.
 // Calls ride through failover. After the client's patience has run out they fail with -ETIMEDOUT,
-// and a change may then still take effect.
+// and a change may then still take effect. A read or write of a range that tiny writes have cut
+// into thousands of fragments is done in parts, each of which is atomic.
 //
 // Other errors are those of POSIX, with -ESTALE for a handle whose file is gone, and -EIO for data
 // that is damaged beyond repair. Shards check permissions and names.

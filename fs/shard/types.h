@@ -53,7 +53,8 @@ struct fs_attributes {
 };
 
 // A file before and after one change, with nothing in between. `has_before` is false if the change
-// was a retry that had already taken effect.
+// was a retry that had already taken effect. If the file has gone since then, `after` is blank, and
+// its change count is 0.
 struct fs_change {
     bool has_before;
     uint64_t size_before;

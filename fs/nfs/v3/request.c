@@ -230,5 +230,6 @@ void nfs3_put_wcc(const struct nfs3_request *request, const struct fs_change *ch
         put_time(request->results, change->modified_before);
         put_time(request->results, change->changed_before);
     }
-    nfs3_put_post_op(request, request->results, change != NULL ? &change->after : NULL);
+    bool has_after = change != NULL && change->after.change != 0;
+    nfs3_put_post_op(request, request->results, has_after ? &change->after : NULL);
 }

@@ -95,6 +95,10 @@ static inline struct record record_decode(struct wire_reader *reader)
     }
     record.key.data = wire_take(reader, record.key.size);
     record.value.data = wire_take(reader, record.value.size);
-    reader->failed |= record.key.size > RECORD_KEY_MAX || record.value.size > RECORD_VALUE_MAX;
+    if (record.key.data == NULL || record.value.data == NULL || record.key.size > RECORD_KEY_MAX ||
+        record.value.size > RECORD_VALUE_MAX) {
+        reader->failed = true;
+        return (struct record){.deleted = true};
+    }
     return record;
 }

@@ -70,8 +70,8 @@ TEST(a_payload_keeps_its_bytes_in_order_over_many_slices)
     struct payload middle = {0};
     char text[27] = {0};
 
-    for (char letter = 'a'; letter <= 'z'; letter++) {
-        payload_append(&payload, slice_copy(&letter, 1));
+    for (size_t i = 0; i < 26; i++) {
+        payload_append(&payload, slice_copy(&"abcdefghijklmnopqrstuvwxyz"[i], 1));
     }
     payload_append_range(&middle, &payload, 3, 20);
     payload_release(&payload);
