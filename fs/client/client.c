@@ -85,14 +85,12 @@ int effort_pause(struct effort *effort)
     struct cluster_view *view = effort->client->view;
     uint64_t longest = cluster_view_failure_timeout(view) / PAUSES_PER_FAILURE_TIMEOUT;
 
-    if (clock_now() >= effort->deadline) {
-        return -ETIMEDOUT;
-    }
     effort->pause = min_u64(max_u64(2 * effort->pause, PAUSE_FIRST), longest);
     if (cluster_view_wait(view, clock_now() + effort->pause)) {
         effort->pause = 0;
     }
-    return 0;
+    // The node may have been paused in that wait, until the shard forgot the first attempt.
+    return clock_now() >= effort->deadline ? -ETIMEDOUT : 0;
 }
 
 static bool may_wait_for_space(const struct fs_client *client)
