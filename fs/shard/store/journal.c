@@ -118,6 +118,20 @@ static int write_head(struct journal *journal)
     return status;
 }
 
+// Frees the newest sealed segment if it holds only a head, which the open one's has replaced. A
+// takeover never reads such a segment, even where a head lists it.
+static void free_if_empty(struct journal *journal)
+{
+    struct journal_head *head = &journal->head;
+    size_t count = head->sealed_count;
+
+    if (count >= 2 &&
+        head->sealed[count - 1].last_sequence == head->sealed[count - 2].last_sequence) {
+        struct segment empty = head->sealed[--head->sealed_count].segment;
+        segment_free(journal->owner, &empty);
+    }
+}
+
 static int open_segment(struct journal *journal)
 {
     seal_segment(journal);
@@ -136,6 +150,7 @@ static int open_segment(struct journal *journal)
     }
     journal->is_open = true;
     journal->checkpoints_stored = checkpoints;
+    free_if_empty(journal);
     return 0;
 }
 
@@ -185,13 +200,22 @@ static void await_work(struct journal *journal)
     fiber_gather();
 }
 
+// A new head can succeed each time, and the batch after it fail each time.
+static bool has_failed_before(const struct journal *journal)
+{
+    const struct list_link *oldest = journal->queue.first;
+
+    return journal->trouble != 0 ||
+           (oldest != NULL && CONTAINER_OF(oldest, struct queued_batch, link)->closed);
+}
+
 static void run_writer(void *argument)
 {
     struct journal *journal = argument;
     struct cluster_view *view = ec_view(journal->owner->ec);
 
     for (await_work(journal); !journal->stopped; await_work(journal)) {
-        bool failed_before = journal->trouble != 0;
+        bool failed_before = has_failed_before(journal);
         bool needs_head = journal->checkpoints_stored < journal->checkpoints_asked;
 
         journal->trouble = needs_head ? open_segment(journal) : write_oldest(journal);
