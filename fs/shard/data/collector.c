@@ -38,7 +38,8 @@ struct live_read {
 struct compaction {
     struct operation operation;
     struct segment_record record;
-    struct writer writer; // the part of it that is left to search
+    struct placed_stripe stripe; // the writer's; its checksums are not kept
+    struct writer writer;        // the part of it that is left to search
     struct live_read reads[MOVE_ADDITIONS_MAX];
     size_t read_count;
     size_t found_count; // by the last search, after `read_count`
@@ -135,7 +136,8 @@ static int search_writer(struct operation *operation, void *argument)
     extent_scan_begin(&scan, operation, writer->file, writer->offset, end);
     while (compaction->read_count + compaction->found_count < MOVE_ADDITIONS_MAX &&
            extent_scan_next(&scan, &whole)) {
-        if (whole.segment == compaction->record.segment.id) {
+        // Other stripes may have writers for the same range, which would each copy it again.
+        if (placed_stripe_holds(&compaction->stripe, &whole)) {
             struct live_read *read =
                 &compaction->reads[compaction->read_count + compaction->found_count++];
             read->compaction = compaction;
@@ -220,6 +222,7 @@ static int empty_segment(struct compaction *compaction)
 
     walk_begin(&walk, KEYS_STRIPE, id, id);
     while ((status = walk_next(&walk, &compaction->operation)) > 0) {
+        segments_parse_stripe(key_bytes(&walk.key), &walk.value, &compaction->stripe);
         if (segments_parse_writer(key_bytes(&walk.key), &walk.value, &compaction->writer) &&
             (status = gather_writer(compaction)) != 0) {
             return status;

@@ -66,3 +66,11 @@ struct placed_stripe {
 int placed_stripe_write(struct ec *ec, const struct reservation *reservation,
                         const struct payload *data, struct wire_writer *encoded);
 void placed_stripe_decode(struct wire_reader *reader, struct placed_stripe *stripe);
+
+// Whether the extent begins in one of the stripe's rows.
+static inline bool placed_stripe_holds(const struct placed_stripe *stripe,
+                                       const struct extent *extent)
+{
+    return extent->segment == stripe->segment && extent->row >= stripe->first_row &&
+           extent->row - stripe->first_row < stripe->rows;
+}

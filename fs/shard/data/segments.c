@@ -124,6 +124,19 @@ void segments_add_writer(struct operation *operation, const struct placed_stripe
     transaction_put(operation->transaction, &key, &value);
 }
 
+bool segments_parse_stripe(struct bytes key, struct wire_reader *value,
+                           struct placed_stripe *stripe)
+{
+    if ((uint32_t)key_second_number(key) != 0) {
+        return false;
+    }
+    stripe->segment = key_first_number(key);
+    stripe->first_row = (uint32_t)(key_second_number(key) >> 32);
+    stripe->rows = wire_get_u32(value);
+    stripe->checksums = *value;
+    return !value->failed;
+}
+
 bool segments_parse_writer(struct bytes key, struct wire_reader *value, struct writer *writer)
 {
     if ((uint32_t)key_second_number(key) == 0) {

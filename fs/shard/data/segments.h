@@ -40,5 +40,9 @@ void segments_add_stripe(struct operation *operation, const struct placed_stripe
 void segments_add_writer(struct operation *operation, const struct placed_stripe *stripe,
                          size_t position, const struct writer *writer);
 
+// Decodes a record of KEYS_STRIPE, past its version, if it is a stripe.
+bool segments_parse_stripe(struct bytes key, struct wire_reader *value,
+                           struct placed_stripe *stripe);
+
 // Decodes a record of KEYS_STRIPE, past its version, if it is a writer.
 bool segments_parse_writer(struct bytes key, struct wire_reader *value, struct writer *writer);

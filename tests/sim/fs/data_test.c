@@ -238,3 +238,31 @@ TEST(small_writes_end_in_full_stripes_and_deleting_frees_them_on_every_drive)
 {
     sim_run_seeds(2, pack_and_free, NULL);
 }
+
+static void compact_rewritten_range(struct node_core *core, void *sim)
+{
+    const size_t range_bytes = 64 * KIB;
+    struct twin twin;
+
+    // The first segment ends up with 32 writers for one range, and with only the last one live.
+    twin_create(core, &twin, "file", 5 * MIB);
+    for (int i = 0; i < 32; i++) {
+        CHECK_EQ(twin_write(core, &twin, 0, range_bytes), 0);
+    }
+    for (uint64_t offset = MIB; offset < 5 * MIB; offset += MIB) {
+        CHECK_EQ(twin_write(core, &twin, offset, MIB), 0);
+    }
+    twin_truncate(core, &twin, range_bytes);
+
+    uint64_t before = sim_counters(sim)->drive_bytes_written;
+    fiber_sleep(5 * SECOND);
+    uint64_t written = sim_counters(sim)->drive_bytes_written - before;
+    CHECK(written > range_bytes * 3 / 2);
+    CHECK(written < MIB);
+    twin_check(core, &twin);
+}
+
+TEST(compaction_copies_a_range_once_however_often_it_was_written)
+{
+    run_once(compact_rewritten_range);
+}
