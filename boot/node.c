@@ -148,7 +148,7 @@ static int start_services(struct start *start, uint32_t index, struct error *err
     core->ec = ec_create(core->rpc, core->view);
     shard_host_start(node->shard_hosts, core->rpc, core->view, core->ec,
                      options->memory_bytes / 2 / options->core_count);
-    core->client = fs_client_create(core->rpc, core->view, core->ec);
+    core->client = fs_client_create(node->clients, core->rpc, core->view, core->ec);
     return 0;
 }
 
@@ -185,6 +185,7 @@ int node_start(const struct node_options *options, struct node **node, struct er
         .state = options->state != NULL ? options->state
                                         : node_state_open(options->drives, options->drive_count),
         .shard_hosts = shard_hosts_create(options->core_count),
+        .clients = fs_clients_create(options->core_count),
         .cores = memory_zeroed(options->core_count, sizeof(struct node_core)),
         .core_count = options->core_count,
         .drives = memory_zeroed(options->drive_count, sizeof(struct node_drive)),

@@ -69,6 +69,7 @@ struct node {
     struct node_state *state; // on core 0
     struct member *member;
     struct shard_hosts *shard_hosts;
+    struct fs_clients *clients;
     struct node_core *cores;
     uint32_t core_count;
     struct node_drive *drives; // those whose stores opened; the others are logged and left out

@@ -1,5 +1,6 @@
 // The client itself, and the retries that every operation shares.
 #include "base/clock.h"
+#include "base/core.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "fs/client/client_private.h"
@@ -14,10 +15,52 @@
 // many failure time-outs.
 #define FULL_GRACE 4
 
-struct fs_client *fs_client_create(struct rpc *rpc, struct cluster_view *view, struct ec *ec)
+struct fs_clients {
+    uint32_t count;
+    struct fs_client *clients[];
+};
+
+struct recall {
+    struct fs_client *client;
+    struct fs_handle file;
+};
+
+static void recall_on_core(void *argument)
+{
+    const struct recall *recall = argument;
+    attribute_cache_recall(&recall->client->attributes, recall->file);
+}
+
+static int serve_recall(void *context, struct rpc_request *request)
+{
+    const struct fs_clients *clients = context;
+    uint32_t core = wire_get_u32(&request->arguments);
+    struct recall recall = {.file = codec_get_handle(&request->arguments)};
+
+    if (request->arguments.failed || core >= clients->count) {
+        return -EPROTO;
+    }
+    recall.client = clients->clients[core];
+    core_call(recall.client->core, recall_on_core, &recall);
+    return 0;
+}
+
+struct fs_clients *fs_clients_create(uint32_t core_count)
+{
+    struct fs_clients *clients =
+        memory_zeroed(1, sizeof *clients + core_count * sizeof(struct fs_client *));
+    clients->count = core_count;
+    return clients;
+}
+
+struct fs_client *fs_client_create(struct fs_clients *clients, struct rpc *rpc,
+                                   struct cluster_view *view, struct ec *ec)
 {
     struct fs_client *client = MEMORY_NEW(struct fs_client);
 
+    client->core = core_current();
+    clients->clients[core_index(client->core)] = client;
+    rpc_register(rpc, CLIENT_RECALL, serve_recall, clients);
     client->rpc = rpc;
     client->view = view;
     client->ec = ec;

@@ -16,9 +16,15 @@
 struct cluster_view;
 struct ec;
 struct fs_client;
+struct fs_clients;
 struct rpc;
 
-struct fs_client *fs_client_create(struct rpc *rpc, struct cluster_view *view, struct ec *ec);
+// What the cores of a node share: where each one's client is.
+struct fs_clients *fs_clients_create(uint32_t core_count);
+
+// Call it on every core.
+struct fs_client *fs_client_create(struct fs_clients *clients, struct rpc *rpc,
+                                   struct cluster_view *view, struct ec *ec);
 
 // Finds a file system's root directory, or fails with -ENOENT. It never blocks.
 int fs_root(struct fs_client *client, const char *filesystem, struct fs_handle *root);

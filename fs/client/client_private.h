@@ -4,10 +4,12 @@
 #include "base/sync.h"
 #include "base/table.h"
 #include "ec/ec.h"
+#include "fs/client/attribute_cache.h"
 #include "fs/client/client.h"
 #include "fs/shard/protocol.h"
 
 struct fs_client {
+    struct core *core;
     struct rpc *rpc;
     struct cluster_view *view;
     struct ec *ec;
@@ -21,6 +23,7 @@ struct fs_client {
 
     uint64_t full_since;  // when -ENOSPC was first met, or 0
     struct table writers; // by shard
+    struct attribute_cache attributes;
 };
 
 // The life of one operation, over all of its attempts.

@@ -1,4 +1,5 @@
 // Operations on attributes and names.
+#include "base/core.h"
 #include "fs/client/client_private.h"
 
 _Static_assert(FS_LIST_MAX <= SHARD_LIST_MAX, "a listing must fit in one reply");
@@ -11,15 +12,19 @@ static bool is_too_long(const char *name)
 int fs_access(struct fs_client *client, const struct fs_caller *caller, struct fs_handle file,
               uint32_t *granted, struct fs_attributes *attributes)
 {
+    struct lease_request lease = attribute_cache_prepare(&client->attributes);
     struct shard_call call;
     struct effort effort;
 
     effort_begin(&effort, client, caller);
     shard_call_begin(&call, SHARD_GET_ATTRIBUTES, file, caller);
+    wire_put_u32(&call.arguments, lease.is_wanted ? core_index(client->core) : SHARD_NO_LEASE);
     int status = effort_call(&effort, &call);
     if (status == 0) {
         codec_get_attributes(&call.rpc.results, attributes);
         *granted = wire_get_u8(&call.rpc.results);
+        attribute_cache_store(&client->attributes, lease, wire_get_u64(&call.rpc.results), file,
+                              attributes);
     }
     return shard_call_end(&call, status);
 }
@@ -28,6 +33,10 @@ int fs_get_attributes(struct fs_client *client, struct fs_handle file,
                       struct fs_attributes *attributes)
 {
     uint32_t granted;
+
+    if (attribute_cache_find(&client->attributes, file, attributes)) {
+        return 0;
+    }
     return fs_access(client, NULL, file, &granted, attributes);
 }
 

@@ -9,9 +9,10 @@
 #include "net/rpc.h"
 
 enum shard_method {
-    SHARD_GET_ATTRIBUTES = RPC_SERVICE_FILES, // -> attributes, u8 access granted
-    SHARD_SET_ATTRIBUTES,                     // settings -> change
-    SHARD_LOOKUP,                             // name -> attributes, u64 inode
+    SHARD_GET_ATTRIBUTES =
+        RPC_SERVICE_FILES, // u32 core to lease to -> attributes, u8 access, u64 lease
+    SHARD_SET_ATTRIBUTES,  // settings -> change
+    SHARD_LOOKUP,          // name -> attributes, u64 inode
     SHARD_LIST,      // u64 after, u32 limit -> attributes, u64 cookie reached, u8 end, entries
     SHARD_READ_LINK, // -> attributes, target
     SHARD_CREATE,    // name, u8 type, settings, u32 major, u32 minor, target -> change, attributes
@@ -31,6 +32,17 @@ enum shard_method {
     SHARD_DELIVER,                        // u32 sender; the payload is births
     SHARD_FETCH,                          // u64 after -> births
 };
+
+// From a shard to a client. It has no file or caller before its arguments: u32 core, handle.
+#define CLIENT_RECALL (RPC_SERVICE_SHARD_PEERS + 31)
+
+#define SHARD_NO_LEASE UINT32_MAX // in place of a core
+
+// How long a cache lease lasts. A new owner's first change waits a little longer than this.
+static inline uint64_t shard_cache_lease(uint64_t failure_timeout)
+{
+    return failure_timeout / 10;
+}
 
 // Besides the errors of POSIX and of RPC, a shard answers:
 #define SHARD_ELSEWHERE (-EREMOTE)    // it is not served here

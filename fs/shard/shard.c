@@ -89,6 +89,7 @@ static void live(void *argument)
     reservations_destroy(&shard->reservations);
     packer_destroy(&shard->packer);
     births_destroy(shard->births);
+    leases_destroy(&shard->leases);
     table_set_destroy(&shard->active_plans);
     free(shard);
 }
@@ -103,6 +104,7 @@ struct shard *shard_start(const struct shard_options *options)
     shard->view = ec_view(options->ec);
     shard->failure_timeout = cluster_view_failure_timeout(shard->view);
     shard->births = births_create(shard);
+    leases_init(&shard->leases, options->epoch, shard->failure_timeout);
     store_init(&shard->store, &(struct store_options){
                                   .ec = options->ec,
                                   .shard = options->id,

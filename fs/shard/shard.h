@@ -4,6 +4,7 @@
 
 #include "fs/shard/data/packer.h"
 #include "fs/shard/data/reservations.h"
+#include "fs/shard/names/leases.h"
 #include "fs/shard/store/store.h"
 
 // Background work, each in a fiber of its own.
@@ -49,6 +50,7 @@ struct shard {
     struct reservations reservations;
     struct packer packer;
     struct births *births;
+    struct leases leases;
     struct table active_plans; // those it coordinates, and has yet to decide
 };
 

@@ -81,6 +81,7 @@ void inode_store(struct operation *operation, const struct inode *inode)
     struct wire_writer value = value_begin(storage, sizeof storage);
     struct key key;
 
+    leases_check_change(operation, inode->attributes.inode);
     key_of_file(&key, operation_handle(operation, inode->attributes.inode), FILE_INODE, 0);
     inode_encode(&value, inode);
     transaction_put(operation->transaction, &key, &value);
@@ -132,6 +133,7 @@ void inode_destroy(struct operation *operation, struct inode *inode)
     struct fs_handle file = operation_handle(operation, inode->attributes.inode);
     struct key key;
 
+    leases_check_change(operation, file.inode);
     if (inode->attributes.type == FS_TYPE_SYMLINK) {
         key_of_file(&key, file, FILE_SYMLINK, 0);
         transaction_delete(operation->transaction, &key);

@@ -39,6 +39,7 @@ int inode_load_directory(struct operation *operation, uint64_t number, struct in
 // Finds the record, locked or not.
 bool inode_find(struct operation *operation, uint64_t number, struct inode *inode);
 
+// This and inode_destroy() block the operation while a client has the attributes cached.
 void inode_store(struct operation *operation, const struct inode *inode);
 
 // Deletes an inode that has lost its last link, and all that it holds.

@@ -72,10 +72,15 @@ int serve_get_attributes(struct operation *operation)
     struct wire_writer *results = &operation->rpc->results;
     struct peek peek;
 
-    int status = query_peek(operation, operation->file.inode, "", &peek);
+    uint32_t core = wire_get_u32(&operation->rpc->arguments);
+    int status = operation->rpc->arguments.failed
+                     ? -EPROTO
+                     : query_peek(operation, operation->file.inode, "", &peek);
     if (status == 0) {
+        bool leased = core != SHARD_NO_LEASE && leases_grant(operation, core, &peek.attributes);
         codec_put_attributes(results, &peek.attributes);
         wire_put_u8(results, (uint8_t)permissions_granted(&operation->caller, &peek.attributes));
+        wire_put_u64(results, leased ? shard_cache_lease(operation->shard->failure_timeout) : 0);
     }
     return status;
 }

@@ -124,3 +124,79 @@ TEST(two_directories_cannot_be_moved_into_each_other_at_once)
 {
     run_seeds(10, move_into_each_other);
 }
+
+struct watch {
+    struct fs_handle file;
+    uint64_t size;
+};
+
+static void create_watched(struct node_core *core, void *argument)
+{
+    struct watch *watch = argument;
+    char name[] = "a";
+
+    // Not on the shard of either node that uses it, nor on the root's.
+    for (; inode_shard(watch->file.inode) < 3; name[0]++) {
+        watch->file = files_create(core, files_root(core), name, FS_TYPE_FILE);
+    }
+}
+
+static void check_size(struct node_core *core, void *argument)
+{
+    const struct watch *watch = argument;
+    struct fs_attributes attributes;
+
+    CHECK_EQ(fs_get_attributes(core->client, watch->file, &attributes), 0);
+    CHECK_EQ(attributes.size, watch->size);
+}
+
+static void grow(struct node_core *core, void *argument)
+{
+    struct watch *watch = argument;
+    files_truncate(core, watch->file, ++watch->size);
+}
+
+static void lease_to_node_2(struct sim *sim, struct rack *rack, struct watch *watch)
+{
+    // Long enough for the file to count as unchanged, whatever the wall clocks say.
+    fiber_sleep(10 * SECOND);
+    CHECK(rack_call(rack, 2, 0, check_size, watch));
+
+    uint64_t before = sim_counters(sim)->network_bytes;
+    for (int i = 0; i < 20; i++) {
+        CHECK(rack_call(rack, 2, 0, check_size, watch));
+    }
+    CHECK(sim_counters(sim)->network_bytes - before < 20 * CODEC_ATTRIBUTES_BYTES);
+}
+
+static void change_under_leases(struct sim *sim, void *argument)
+{
+    struct rack *rack = rack_create(sim, &(struct rack_shape){0});
+    struct watch watch = {0};
+
+    CHECK(rack_call(rack, 1, 0, create_watched, &watch));
+    uint32_t owner = inode_shard(watch.file.inode) + 1;
+
+    lease_to_node_2(sim, rack, &watch);
+    CHECK(rack_call(rack, 3, 0, grow, &watch));
+    CHECK(rack_call(rack, 2, 0, check_size, &watch));
+
+    // The holder cannot be reached.
+    lease_to_node_2(sim, rack, &watch);
+    sim_link_cut(rack_machine(rack, owner), rack_machine(rack, 2));
+    CHECK(rack_call(rack, 3, 0, grow, &watch));
+    sim_heal(sim);
+    CHECK(rack_call(rack, 2, 0, check_size, &watch));
+
+    // The owner restarts, and knows nothing of the lease.
+    lease_to_node_2(sim, rack, &watch);
+    sim_machine_crash(rack_machine(rack, owner));
+    rack_start_node(rack, owner);
+    CHECK(rack_call(rack, 3, 0, grow, &watch));
+    CHECK(rack_call(rack, 2, 0, check_size, &watch));
+}
+
+TEST(cached_attributes_save_messages_and_are_never_stale)
+{
+    sim_run_seeds(10, change_under_leases, NULL);
+}
