@@ -85,6 +85,7 @@ struct node {
     struct node_state *state; // on core 0
     struct member *member;
     struct shard_hosts *shard_hosts;
+    struct fs_clients *clients;
     struct node_core *cores;
     uint32_t core_count;
     struct drive_watch *watch; // has the drives' stores, and knows which are in service

@@ -1,5 +1,6 @@
 // The client itself, and the retries that every operation shares.
 #include "base/clock.h"
+#include "base/core.h"
 #include "base/counters.h"
 #include "base/memory.h"
 #include "base/random.h"
@@ -15,10 +16,52 @@
 // many failure time-outs.
 #define FULL_GRACE 4
 
-struct fs_client *fs_client_create(struct rpc *rpc, struct cluster_view *view, struct ec *ec)
+struct fs_clients {
+    uint32_t count;
+    struct fs_client *clients[];
+};
+
+struct recall {
+    struct fs_client *client;
+    struct fs_handle file;
+};
+
+static void recall_on_core(void *argument)
+{
+    const struct recall *recall = argument;
+    attribute_cache_recall(&recall->client->attributes, recall->file);
+}
+
+static int serve_recall(void *context, struct rpc_request *request)
+{
+    const struct fs_clients *clients = context;
+    uint32_t core = wire_get_u32(&request->arguments);
+    struct recall recall = {.file = codec_get_handle(&request->arguments)};
+
+    if (request->arguments.failed || core >= clients->count) {
+        return -EPROTO;
+    }
+    recall.client = clients->clients[core];
+    core_call(recall.client->core, recall_on_core, &recall);
+    return 0;
+}
+
+struct fs_clients *fs_clients_create(uint32_t core_count)
+{
+    struct fs_clients *clients =
+        memory_zeroed(1, sizeof *clients + core_count * sizeof(struct fs_client *));
+    clients->count = core_count;
+    return clients;
+}
+
+struct fs_client *fs_client_create(struct fs_clients *clients, struct rpc *rpc,
+                                   struct cluster_view *view, struct ec *ec)
 {
     struct fs_client *client = MEMORY_NEW(struct fs_client);
 
+    client->core = core_current();
+    clients->clients[core_index(client->core)] = client;
+    rpc_register(rpc, CLIENT_RECALL, serve_recall, clients);
     client->rpc = rpc;
     client->view = view;
     client->ec = ec;
@@ -87,14 +130,12 @@ int effort_pause(struct effort *effort)
     struct cluster_view *view = effort->client->view;
     uint64_t longest = cluster_view_failure_timeout(view) / PAUSES_PER_FAILURE_TIMEOUT;
 
-    if (clock_now() >= effort->deadline) {
-        return -ETIMEDOUT;
-    }
     effort->pause = min_u64(max_u64(2 * effort->pause, PAUSE_FIRST), longest);
     if (cluster_view_wait(view, clock_now() + effort->pause)) {
         effort->pause = 0;
     }
-    return 0;
+    // The node may have been paused in that wait, until the shard forgot the first attempt.
+    return clock_now() >= effort->deadline ? -ETIMEDOUT : 0;
 }
 
 static bool may_wait_for_space(const struct fs_client *client)

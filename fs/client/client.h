@@ -3,7 +3,8 @@
 // Each core has its own client, and any number of its fibers may call at once. Operations are
 // linearizable across the cluster, and changes are on drives at full protection when they return.
 // Calls ride through failover. After the client's patience has run out they fail with -ETIMEDOUT,
-// and a change may then still take effect.
+// and a change may then still take effect. A read or write of a range that tiny writes have cut
+// into thousands of fragments is done in parts, each of which is atomic.
 //
 // Other errors are those of POSIX, with -ESTALE for a handle whose file is gone, and -EIO for data
 // that is damaged beyond repair. Shards check permissions and names.
@@ -15,9 +16,15 @@
 struct cluster_view;
 struct ec;
 struct fs_client;
+struct fs_clients;
 struct rpc;
 
-struct fs_client *fs_client_create(struct rpc *rpc, struct cluster_view *view, struct ec *ec);
+// What the cores of a node share: where each one's client is.
+struct fs_clients *fs_clients_create(uint32_t core_count);
+
+// Call it on every core.
+struct fs_client *fs_client_create(struct fs_clients *clients, struct rpc *rpc,
+                                   struct cluster_view *view, struct ec *ec);
 
 // Finds a file system's root directory, or fails with -ENOENT. It never blocks.
 int fs_root(struct fs_client *client, const char *filesystem, struct fs_handle *root);

@@ -7,6 +7,7 @@
 #include "fs/shard/heal/healer.h"
 #include "fs/shard/heal/pace.h"
 #include "fs/shard/heal/scrubber.h"
+#include "fs/shard/names/leases.h"
 #include "fs/shard/store/store.h"
 
 // Background work, each in a fiber of its own.
@@ -57,7 +58,8 @@ struct shard {
     struct healer healer;
     struct scrubber scrubber;
     struct births *births;
-    struct list censuses;      // of the checks under way
+    struct list censuses; // of the checks under way
+    struct leases leases;
     struct table active_plans; // those it coordinates, and has yet to decide
 };
 
