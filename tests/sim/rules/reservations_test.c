@@ -1,4 +1,5 @@
 // The rule of reservations, with a writer that takes its time between the steps of a large write.
+#include "base/sync.h"
 #include "fs/shard/data/extent.h"
 #include "fs/shard/protocol.h"
 #include "tests/sim/rack_changes.h"
@@ -92,23 +93,30 @@ TEST(a_takeover_voids_reservations)
     sim_run_seeds(1, commit_after_a_takeover, NULL);
 }
 
-// The client has reserved ahead, and writes its next stripe into rows that are void.
+static void append(void *argument)
+{
+    struct writer *writer = argument;
+    CHECK_EQ(lab_write(writer->rack, writer->node, &writer->twin, WRITE_BYTES, WRITE_BYTES), 0);
+}
+
+// One piece of the stripe is slow, so the commit reaches the next owner.
 static void write_across_a_takeover(struct sim *sim, void *argument)
 {
     struct rack *rack = rack_create(sim, &(struct rack_shape){0});
-    struct twin twin;
+    struct writer writer = {.rack = rack};
+    struct fiber_group appending = {0};
 
-    lab_create(rack, 1, &twin, "file", 3 * WRITE_BYTES);
-    uint32_t node = lab_bystander(rack, twin.file, 0);
-    for (int tries = 0; sim_count(sim, COUNTER_VOID_COMMITS) == 0; tries++) {
-        CHECK(tries < 20); // it drops its rows if it happens to notice the restart
-        fiber_sleep(2 * SECOND);
-        CHECK_EQ(lab_write(rack, node, &twin, 0, WRITE_BYTES), 0);
-        CHECK_EQ(lab_write(rack, node, &twin, WRITE_BYTES, WRITE_BYTES), 0);
-        lab_restart(rack, lab_owner_of(rack, twin.file));
-        CHECK_EQ(lab_write(rack, node, &twin, 2 * WRITE_BYTES, WRITE_BYTES), 0);
-    }
-    lab_call(rack, node, twin_check, &twin);
+    lab_create(rack, 1, &writer.twin, "file", 2 * WRITE_BYTES);
+    writer.node = lab_bystander(rack, writer.twin.file, 0);
+    CHECK_EQ(lab_write(rack, writer.node, &writer.twin, 0, WRITE_BYTES), 0);
+    fiber_sleep(100 * MILLISECOND);
+    sim_drive_delay_next_write(rack_drive(rack, writer.node), 500 * MILLISECOND);
+    fiber_group_spawn(&appending, append, &writer);
+    fiber_sleep(100 * MILLISECOND);
+    lab_restart(rack, lab_owner_of(rack, writer.twin.file));
+    fiber_group_wait(&appending);
+    CHECK_EQ(sim_count(sim, COUNTER_VOID_COMMITS), 1);
+    lab_call(rack, writer.node, twin_check, &writer.twin);
 }
 
 TEST(a_client_whose_commit_is_refused_writes_again_elsewhere)
