@@ -26,8 +26,8 @@ static void explain_shard(const struct cluster_map *map, const struct facts *fac
     if (shard->releasing) {
         snprintf(text, FINDINGS_TEXT_BYTES, "%s to hand over shard %u", owner->name, index);
     } else if (heartbeat->waiting_for[0] != '\0') {
-        snprintf(text, FINDINGS_TEXT_BYTES, "%s (shard %u on %s)", heartbeat->waiting_for,
-                 heartbeat->waiting_shard, owner->name);
+        snprintf(text, FINDINGS_TEXT_BYTES, "shard %u on %s (%s)", heartbeat->waiting_shard,
+                 owner->name, heartbeat->waiting_for);
     } else {
         snprintf(text, FINDINGS_TEXT_BYTES, "shard %u to start on %s", index, owner->name);
     }

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "cluster/changes.h"
 #include "cluster/status.h"
+#include "ec/chunk.h"
 #include "nvme/drive.h"
 #include "tests/sim/fs/files.h"
 #include "tests/support/test.h"
@@ -148,10 +149,26 @@ TEST(with_no_spare_domain_segments_stay_degraded_and_status_says_so)
     sim_run_seeds(1, lose_a_needed_domain, NULL);
 }
 
-static uint64_t count_data_chunks(struct lab *lab)
+static int count_chunk(void *context, struct chunk chunk)
 {
-    return rack_count_chunks(lab->rack, CHUNK_CLASS_DATA) +
-           rack_count_chunks(lab->rack, CHUNK_CLASS_MOVER);
+    ++*(uint64_t *)context;
+    return 0;
+}
+
+// Six drives hold equally many chunks of data only if every segment is six wide.
+static void check_full_width(struct node_core *core, void *argument)
+{
+    const uint32_t classes = 1U << CHUNK_CLASS_DATA | 1U << CHUNK_CLASS_MOVER;
+    uint64_t counts[6] = {0};
+
+    for (uint32_t drive = 0; drive < 6; drive++) {
+        for (uint32_t shard = 0; shard < 6; shard++) {
+            CHECK_EQ(chunk_list(core->ec, drive + 1, shard, classes, count_chunk, &counts[drive]),
+                     0);
+        }
+        CHECK(counts[drive] > 0);
+        CHECK_EQ(counts[drive], counts[0]);
+    }
 }
 
 static void write_while_degraded(struct sim *sim, void *argument)
@@ -164,10 +181,9 @@ static void write_while_degraded(struct sim *sim, void *argument)
     rack_start_all(lab->rack);
     fiber_sleep(30 * SECOND);
 
-    // At 2+2 the files took 96 chunks and more. At 4+2 they take 72, and a segment for each shard.
     on_node_1(lab, get_status);
     CHECK_EQ(lab->status.rebuild.balance_bytes, 0);
-    CHECK(count_data_chunks(lab) <= 72 + 4 * 6);
+    on_node_1(lab, check_full_width);
     cut_power(lab, 2);
     cut_power(lab, 3);
     on_node_1(lab, check_files);
