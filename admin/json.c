@@ -58,6 +58,12 @@ void json_put_base64(struct json object, const char *key, const void *bytes, siz
     free(text);
 }
 
+void json_put_copy(struct json object, const char *key, yyjson_val *value)
+{
+    yyjson_mut_obj_add_val(object.document, object.value, key,
+                           yyjson_val_mut_copy(object.document, value));
+}
+
 struct json json_put_object(struct json object, const char *key)
 {
     return (struct json){object.document,

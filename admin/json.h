@@ -11,6 +11,13 @@ struct json {
     yyjson_mut_val *value;
 };
 
+// Declares `item`, and runs the block for each of the array's. Anything else counts as empty.
+#define JSON_FOR_EACH(item, array)                                                                 \
+    for (yyjson_arr_iter item##_iterator = yyjson_arr_iter_with(array);                            \
+         yyjson_arr_iter_has_next(&item##_iterator);)                                              \
+        for (yyjson_val *item = yyjson_arr_iter_next(&item##_iterator); (item) != NULL;            \
+             (item) = NULL)
+
 // Returns the root, an object.
 struct json json_create(void);
 void json_destroy(struct json root);
@@ -23,6 +30,7 @@ void json_put_text(struct json object, const char *key, const char *text);
 void json_put_number(struct json object, const char *key, uint64_t number);
 void json_put_flag(struct json object, const char *key, bool flag);
 void json_put_base64(struct json object, const char *key, const void *bytes, size_t size);
+void json_put_copy(struct json object, const char *key, yyjson_val *value);
 struct json json_put_object(struct json object, const char *key);
 struct json json_put_array(struct json object, const char *key);
 struct json json_append_object(struct json array);

@@ -50,3 +50,10 @@ void output_json(struct json root)
     free(text);
     json_destroy(root);
 }
+
+void output_json_value(yyjson_val *value)
+{
+    struct json root = json_create();
+    yyjson_mut_doc_set_root(root.document, yyjson_val_mut_copy(root.document, value));
+    output_json(root);
+}

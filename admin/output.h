@@ -12,6 +12,7 @@ void output_note(const char *format, ...) PRINTF_LIKE(1, 2);
 
 // Prints the document on standard output, and destroys it.
 void output_json(struct json root);
+void output_json_value(yyjson_val *value); // the same for a value that was read, which it keeps
 
 // Replaces control characters in place.
 void output_make_plain(char *text);

@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "admin/cli/commands.h"
@@ -18,8 +19,7 @@ struct hosted {
     struct life_options life;
     const char *config_path;
     struct core *cores[REACTOR_CORES_MAX];
-    struct block_device *devices[CONFIG_LIST_MAX];
-    struct error device_trouble;
+    char **arguments; // of the process
 };
 
 static struct network *create_sockets(void *context)
@@ -55,40 +55,45 @@ static int prepare_network(struct life_options *life, const char *interface, str
     return status;
 }
 
-// The node goes on without a drive that does not open, unless another process is using it.
-static int open_devices(struct hosted *hosted, struct error *error)
+// The config is read anew, so that a drive can be added without a restart.
+static int list_drives(void *context, struct config_strings *paths, struct error *error)
 {
-    struct file_path config_path = file_path("%s", hosted->config_path);
-    const char *folder = dirname(config_path.text);
-    const struct config_strings *paths = &hosted->life.self->drives;
-    for (size_t i = 0; i < paths->count; i++) {
-        const char *given = paths->items[i];
-        struct file_path path = given[0] == '/' || strcmp(folder, ".") == 0
-                                    ? file_path("%s", given)
-                                    : file_path("%s/%s", folder, given);
-        int status =
-            file_device_open(path.text, &hosted->devices[hosted->life.device_count], error);
-        if (status == -EBUSY) {
+    const struct hosted *hosted = context;
+    struct config *fresh = NULL;
+    const struct config_node *self = hosted->life.self;
+    struct stat file;
+    if (stat(hosted->config_path, &file) == 0 && S_ISREG(file.st_mode)) {
+        int status = config_load(hosted->config_path, &fresh, error);
+        if (status != 0) {
             return status;
         }
-        if (status == 0) {
-            hosted->life.device_count++;
-        } else {
-            log_error("%s", error->message);
-            hosted->device_trouble = *error;
-            hosted->life.device_trouble = hosted->device_trouble.message;
-        }
+        const struct config_node *listed = config_node_named(fresh, self->name);
+        self = listed != NULL ? listed : self;
     }
+    struct file_path config_path = file_path("%s", hosted->config_path);
+    const char *folder = dirname(config_path.text);
+    for (size_t i = 0; i < self->drives.count; i++) {
+        const char *given = self->drives.items[i];
+        bool is_whole = given[0] == '/' || strcmp(folder, ".") == 0;
+        bays_add_path(paths, is_whole ? given : file_path("%s/%s", folder, given).text);
+    }
+    config_free(fresh);
     return 0;
+}
+
+// The process keeps its id, and so the lock that a local cluster knows it by.
+static void restart(void *context)
+{
+    const struct hosted *hosted = context;
+    execv("/proc/self/exe", hosted->arguments);
+    _exit(EXIT_FAILURE);
 }
 
 static void live(void *argument)
 {
     struct hosted *hosted = argument;
     struct error error;
-    if (open_devices(hosted, &error) == 0) {
-        life_run(&hosted->life, &error);
-    }
+    life_run(&hosted->life, &error);
     log_error("%s", error.message);
     console_flush(hosted->life.console);
     _exit(EXIT_FAILURE);
@@ -121,7 +126,9 @@ static int prepare(struct hosted *hosted, const struct cli_call *call, struct er
     }
     life->cores = hosted->cores;
     life->core_count = life_core_count(config);
-    life->devices = hosted->devices;
+    life->drives = (struct bay_source){list_drives, file_device_open, file_device_close, hosted};
+    life->restart = restart;
+    life->restart_context = hosted;
     status = credential_read_certificate(cli_value(call, "authority"), &life->authority, error);
     if (status == 0) {
         status = prepare_network(life, cli_value(call, "interface"), error);
@@ -131,7 +138,7 @@ static int prepare(struct hosted *hosted, const struct cli_call *call, struct er
 
 static int run(const struct cli_call *call, struct error *error)
 {
-    struct hosted hosted = {0};
+    struct hosted hosted = {.arguments = call->arguments};
     raise_file_limit();
     int status = prepare(&hosted, call, error);
     if (status != 0) {

@@ -21,7 +21,8 @@ int identity_load(const struct node_state *state, struct identity *identity, str
     }
     struct wire_reader reader = wire_reader(bytes.data, bytes.size);
     uint32_t version = wire_get_u32(&reader);
-    identity->started = wire_get_u8(&reader) != 0;
+    identity->stage = wire_get_u8(&reader);
+    reader.failed |= identity->stage > IDENTITY_REMOVED;
     identity->first_map_crc = wire_get_u32(&reader);
     get_der(&reader, identity->key.der, sizeof identity->key.der, &identity->key.size);
     get_der(&reader, identity->certificate.der, sizeof identity->certificate.der,
@@ -39,7 +40,7 @@ int identity_store(struct node_state *state, const struct identity *identity, st
     uint8_t bytes[sizeof *identity + 16];
     struct wire_writer writer = wire_writer(bytes, sizeof bytes);
     wire_put_u32(&writer, IDENTITY_VERSION);
-    wire_put_u8(&writer, identity->started);
+    wire_put_u8(&writer, identity->stage);
     wire_put_u32(&writer, identity->first_map_crc);
     wire_put_blob(&writer, identity->key.der, identity->key.size);
     wire_put_blob(&writer, identity->certificate.der, identity->certificate.size);

@@ -9,6 +9,8 @@
 #include "net/address.h"
 #include "net/tls/authenticator.h"
 
+#define RESTART_DELAY (100 * MILLISECOND) // lets the last replies leave
+
 uint32_t life_core_count(const struct config *config)
 {
     if (config->cluster.threads != 0) {
@@ -71,6 +73,7 @@ static int launch(struct life *life, struct error *error)
         .cores = life->options.cores,
         .networks = networks,
         .core_count = core_count,
+        .id = life->survey.report.id,
         .drives = life->survey.drives,
         .drive_count = life->survey.drive_count,
         .state = life->survey.state,
@@ -97,7 +100,7 @@ static void take_certificate(void *argument)
     core->admin_tls = core->life->tls;
 }
 
-// `weft cluster create` prints the same, for the operator to compare.
+// `weft cluster create` and `weft node add` print the same, for the operator to compare.
 static void show_key(const struct life *life)
 {
     struct tls_public_key key;
@@ -109,14 +112,68 @@ static void show_key(const struct life *life)
     }
 }
 
+void life_restart(void *argument)
+{
+    const struct life *life = argument;
+    fiber_sleep(RESTART_DELAY);
+    console_print(life->options.console, "restarting");
+    console_flush(life->options.console);
+    life->options.restart(life->options.restart_context);
+}
+
+// A node cannot stop, so it notes its removal and starts again. It then opens no other port than
+// those of health and admin.
+static void watch_for_removal(void *argument)
+{
+    struct life *life = argument;
+    while (map_node(life_map(life), life->node->id)->state != MAP_NODE_REMOVED) {
+        cluster_view_wait(life->node->cores[0].view, NEVER);
+    }
+    struct error error;
+    mutex_lock(&life->changing);
+    life->survey.identity.stage = IDENTITY_REMOVED;
+    int status = identity_store(life->survey.state, &life->survey.identity, &error);
+    set_phase(life, NODE_REMOVED);
+    mutex_unlock(&life->changing);
+    if (status != 0) {
+        log_error("%s", error.message);
+    } else {
+        life_restart(life);
+    }
+}
+
+static void run(struct life *life)
+{
+    for (struct node_bay *bay = life->bays.items; bay < life->bays.items + life->bays.count;
+         bay++) {
+        for (uint32_t i = 0; i < life->survey.drive_count; i++) {
+            bay->is_held |= life->survey.drives[i].device == bay->device;
+        }
+        bay->was_lent = bay->is_held;
+    }
+    life->is_launched = true;
+    set_phase(life, NODE_STARTING);
+    if (launch(life, &life->survey.report.obstacle) != 0) {
+        set_phase(life, NODE_STUCK);
+        return;
+    }
+    life->survey.report.obstacle.message[0] = '\0';
+    set_phase(life, NODE_RUNNING);
+    fiber_spawn(watch_for_removal, life);
+    fiber_spawn(life_watch_bays, life);
+}
+
 void life_review(struct life *life)
 {
-    struct survey before = life->survey;
+    if (life->is_launched) {
+        life_scan(life);
+        return;
+    }
     struct survey fresh;
-    survey_take(&life->options, &fresh);
+    survey_close(&life->survey);
+    life_scan(life);
+    survey_take(&life->options, &life->bays, &fresh);
     life->survey = fresh;
-    life_show_drives(life, &before);
-    survey_release(&before);
 
     if (fresh.report.phase == NODE_CLAIMED) {
         life->tls.key = fresh.identity.key;
@@ -125,30 +182,30 @@ void life_review(struct life *life)
             core_call(life->options.cores[i], take_certificate, &life->cores[i]);
         }
     }
-    if (fresh.report.phase != NODE_CLAIMED || !fresh.identity.started) {
-        if (life->phase == NODE_STARTING) {
-            show_key(life);
-        }
-        set_phase(life, fresh.report.phase);
+    if (fresh.identity.stage == IDENTITY_STARTED) {
+        run(life);
         return;
     }
-    life->is_launched = true;
-    set_phase(life, NODE_STARTING);
-    set_phase(life, launch(life, &life->survey.report.obstacle) == 0 ? NODE_RUNNING : NODE_STUCK);
-    if (life->phase == NODE_RUNNING) {
-        life->survey.report.obstacle.message[0] = '\0';
+    if (life->phase == NODE_STARTING) {
+        show_key(life);
     }
+    set_phase(life, fresh.identity.stage == IDENTITY_REMOVED ? NODE_REMOVED : fresh.report.phase);
 }
 
 static const struct node_report *report(struct admin_node *admin)
 {
     struct life *life = life_of(admin);
     mutex_lock(&life->changing);
-    if (!life->is_launched) {
-        life_review(life);
-    }
+    life_review(life);
     mutex_unlock(&life->changing);
+    life->survey.report.bays = life->bays.items;
+    life->survey.report.bay_count = life->bays.count;
     return &life->survey.report;
+}
+
+static struct cluster_view *view(struct admin_node *admin)
+{
+    return life_of(admin)->node->cores[0].view;
 }
 
 static void open_ports(void *argument)
@@ -196,8 +253,12 @@ int life_run(const struct life_options *options, struct error *error)
         .health = life_health,
         .claim = life_claim,
         .start = life_start,
+        .view = view,
+        .add_drive = life_add_drive,
+        .wipe_drive = life_wipe_drive,
     };
     life->options = *options;
+    life->bays.source = options->drives;
     life->cores = memory_zeroed(options->core_count, sizeof *life->cores);
     console_print(options->console, "Weft %s: node %s of cluster %s, at %s, with %u %s",
                   WEFT_VERSION, options->self->name, options->config->cluster.name,
@@ -205,6 +266,10 @@ int life_run(const struct life_options *options, struct error *error)
                   options->core_count == 1 ? "thread" : "threads");
 
     mutex_lock(&life->changing);
+    if (bays_scan(&life->bays) == -EBUSY) {
+        *error = life->bays.trouble;
+        return -EBUSY;
+    }
     int status = prepare(life, error);
     if (status != 0) {
         return status;

@@ -1,4 +1,5 @@
-// A node's half of `weft cluster create`, which admin/operator/create.c explains.
+// A node's half of `weft cluster create` and `weft node add`, which create.c and join.c in
+// admin/operator/ explain.
 #include "base/hash.h"
 #include "base/memory.h"
 #include "boot/life_private.h"
@@ -48,6 +49,9 @@ static int check_free(const struct life *life, const struct cluster_map *map, st
     if (life->is_launched) {
         return error_set(error, -EEXIST, "the node is already a member of a cluster");
     }
+    if (life->phase == NODE_REMOVED) {
+        return error_set(error, -EEXIST, "the node has been removed, and its drives are not blank");
+    }
     if (report->obstacle.message[0] != '\0') {
         return error_set(error, -EEXIST, "%s", report->obstacle.message);
     }
@@ -70,11 +74,15 @@ static int forget(struct survey *survey, struct error *error)
 static int store(struct life *life, const struct cluster_map *map, uint32_t id,
                  const struct identity *identity, struct error *error)
 {
-    uint32_t count = life->options.device_count;
+    uint32_t count = life->bays.count;
+    struct block_device **devices = memory_zeroed(count, sizeof *devices);
+    for (uint32_t i = 0; i < count; i++) {
+        devices[i] = life->bays.items[i].device;
+    }
     struct drive *drives = memory_zeroed(count, sizeof *drives);
     int status = life->survey.state != NULL ? forget(&life->survey, error) : 0;
     if (status == 0) {
-        status = node_claim(life->options.devices, count, map, id, drives, error);
+        status = node_claim(devices, count, map, id, drives, error);
     }
     if (status == 0) {
         struct node_state *state = node_state_open(drives, count);
@@ -82,6 +90,7 @@ static int store(struct life *life, const struct cluster_map *map, uint32_t id,
         node_state_close(state);
     }
     free(drives);
+    free(devices);
     return status;
 }
 
@@ -114,12 +123,12 @@ static int start(struct life *life, const uint8_t cluster_id[MAP_ID_BYTES], stru
 {
     const struct node_report *report = &life->survey.report;
     if (!report->has_cluster || memcmp(report->cluster_id, cluster_id, MAP_ID_BYTES) != 0 ||
-        life->phase == NODE_UNCLAIMED) {
+        life->phase == NODE_UNCLAIMED || life->phase == NODE_REMOVED) {
         return error_set(error, -EEXIST, "the node is not claimed for this cluster");
     }
     if (life->phase == NODE_CLAIMED) {
         struct identity identity = life->survey.identity;
-        identity.started = true;
+        identity.stage = IDENTITY_STARTED;
         int status = identity_store(life->survey.state, &identity, error);
         if (status != 0) {
             return status;

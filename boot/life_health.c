@@ -1,13 +1,14 @@
 // How the node and its cluster are doing, for the health port, `weft status` and the console.
 #include <stdio.h>
 
+#include "admin/api/status.h"
 #include "base/clock.h"
 #include "boot/life_private.h"
-#include "config/values.h"
 #include "net/address.h"
 
 #define ASKING_PERIOD_MIN (5 * MILLISECOND)
 #define WATCH_PERIOD (1 * SECOND)
+#define PROGRESS_PERIOD (5 * SECOND)
 
 // The answer is never older than the question. Anyone may ask for health, so callers that wait
 // together share one, and the leader hears from a node only so often.
@@ -34,17 +35,28 @@ static const struct cluster_status *current_status(struct life *life)
 }
 
 // In words that follow "waiting for".
-static const char *awaited(const struct life *life)
+static void explain_wait(const struct life *life, char *text, size_t size)
 {
     const struct node_report *report = &life->survey.report;
+    const char *name = life->options.self->name;
     if (life->phase == NODE_STARTING) {
-        return "its drives to open";
+        (void)snprintf(text, size, "its drives to open");
+    } else if (life->phase == NODE_REMOVED) {
+        (void)snprintf(text, size,
+                       "nothing, since it has been removed from the cluster; to use it again, run "
+                       "`weft drive wipe` on each drive and then `weft node add %s`",
+                       name);
+    } else if (report->obstacle.message[0] != '\0') {
+        (void)snprintf(text, size, "the operator, because %s", report->obstacle.message);
+    } else if (report->has_cluster) {
+        (void)snprintf(text, size,
+                       "`weft cluster create` or `weft node add %s` to finish; run it again if it "
+                       "has stopped",
+                       name);
+    } else {
+        (void)snprintf(text, size,
+                       "`weft cluster create`, or `weft node add %s` if the cluster exists", name);
     }
-    if (report->obstacle.message[0] != '\0') {
-        return "the operator, because ";
-    }
-    return report->has_cluster ? "`weft cluster create` to finish; run it again if it has stopped"
-                               : "`weft cluster create`";
 }
 
 struct node_health life_health(struct admin_node *admin)
@@ -52,8 +64,7 @@ struct node_health life_health(struct admin_node *admin)
     struct life *life = life_of(admin);
     struct node_health health = {.phase = life->phase, .health = CLUSTER_UNAVAILABLE};
     if (life->phase != NODE_RUNNING) {
-        (void)snprintf(health.waiting_for, sizeof health.waiting_for, "%s%s", awaited(life),
-                       life->phase != NODE_STARTING ? life->survey.report.obstacle.message : "");
+        explain_wait(life, health.waiting_for, sizeof health.waiting_for);
         return health;
     }
     health.status = current_status(life);
@@ -63,52 +74,81 @@ struct node_health life_health(struct admin_node *admin)
     return health;
 }
 
-void life_show_drives(const struct life *life, const struct survey *before)
-{
-    const struct node_report *report = &life->survey.report;
-    for (uint32_t i = 0; i < report->device_count; i++) {
-        const struct block_device *device = report->devices[i];
-        const char *description = report->inspections[i].description;
-        if (before->report.inspections == NULL ||
-            strcmp(before->report.inspections[i].description, description) != 0) {
-            console_print(life->options.console, "drive %s (%s%s%s) %s", device->name,
-                          config_size_text(device->size_bytes).text,
-                          device->serial[0] != '\0' ? ", serial " : "", device->serial,
-                          description);
-        }
-    }
-}
-
 struct line {
     char text[2 * STATUS_WAITING_BYTES];
 };
 
-static struct line describe(const struct life *life, const struct node_health *health)
+// What the console shows now.
+struct display {
+    struct line node;
+    struct line drives;
+    struct line rebuild;
+    uint64_t rebuild_shown_at;
+};
+
+static struct line describe_node(const struct life *life, const struct node_health *health)
 {
-    const struct life_options *options = &life->options;
+    const struct config_node *self = life->options.self;
     struct line line;
-    (void)snprintf(
-        line.text, sizeof line.text,
-        "%s at %s: %s, %u of %u drives in use, health %s, failures tolerated %u%s%s",
-        options->self->name, net_ip_text(options->self->address).text,
-        node_phase_name(health->phase), health->phase == NODE_RUNNING ? life->node->drive_count : 0,
-        options->device_count, cluster_health_name(health->health), health->failures_tolerated,
-        health->waiting_for[0] != '\0' ? "; waiting for " : "", health->waiting_for);
+    (void)snprintf(line.text, sizeof line.text,
+                   "%s at %s: %s, health %s, failures tolerated %u%s%s", self->name,
+                   net_ip_text(self->address).text, node_phase_name(health->phase),
+                   cluster_health_name(health->health), health->failures_tolerated,
+                   health->waiting_for[0] != '\0' ? "; waiting for " : "", health->waiting_for);
     return line;
+}
+
+static struct line describe_drives(const struct cluster_status *status)
+{
+    struct line line = {""};
+    size_t length = 0;
+    for (uint32_t id = 1; id <= status->map->drive_count && length < sizeof line.text; id++) {
+        const struct map_drive *drive = map_drive(status->map, id);
+        if (drive->node == status->node && drive->state != MAP_DRIVE_REMOVED) {
+            length += (size_t)snprintf(line.text + length, sizeof line.text - length, "%s%u %s",
+                                       length == 0 ? "drives: " : ", ", id,
+                                       status_drive_state(status->map, id));
+        }
+    }
+    return line;
+}
+
+static struct line describe_rebuild(const struct cluster_status *status)
+{
+    struct status_text words = status_describe_rebuild(&status->rebuild);
+    struct line line;
+    (void)snprintf(line.text, sizeof line.text, "rebuild: %s",
+                   words.text[0] != '\0' ? words.text : "nothing to move");
+    return line;
+}
+
+// Returns whether the line was new.
+static bool show(const struct life *life, struct line *shown, struct line line)
+{
+    bool is_new = strcmp(line.text, shown->text) != 0;
+    if (is_new) {
+        console_print(life->options.console, "%s", line.text);
+        *shown = line;
+    }
+    return is_new;
 }
 
 void life_watch(void *argument)
 {
     struct life *life = argument;
-    struct line shown = {""};
+    struct display display = {0};
     for (;;) {
         struct node_health health = life_health(&life->admin);
-        struct line line = describe(life, &health);
-        if (strcmp(line.text, shown.text) != 0) {
-            console_print(life->options.console, "%s", line.text);
-            shown = line;
+        show(life, &display.node, describe_node(life, &health));
+        if (health.status != NULL && health.status->leader != 0) {
+            show(life, &display.drives, describe_drives(health.status));
+            bool is_due = display.rebuild_shown_at == 0 ||
+                          clock_now() - display.rebuild_shown_at >= PROGRESS_PERIOD;
+            if (is_due && show(life, &display.rebuild, describe_rebuild(health.status))) {
+                display.rebuild_shown_at = clock_now();
+            }
         }
-        if (life->phase == NODE_RUNNING) {
+        if (health.phase == NODE_RUNNING) {
             fiber_sleep(health.health == CLUSTER_HEALTHY ? WATCH_PERIOD : WATCH_PERIOD / 4);
         } else {
             waitlist_wait(&life->phase_changed);

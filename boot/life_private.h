@@ -21,8 +21,9 @@ struct life {
     struct life_options options;
     struct life_core *cores;
 
-    // Held while the drives are inspected, claimed or started.
+    // Held while the drives are inspected, claimed, started, added or wiped.
     struct mutex changing;
+    struct bays bays;
     struct survey survey;
     enum node_phase phase;
     struct waitlist phase_changed;
@@ -43,8 +44,23 @@ static inline struct life *life_of(struct admin_node *admin)
     return CONTAINER_OF(admin, struct life, admin);
 }
 
-// life.c. Surveys the drives, and starts the node if they say so. The caller holds `changing`.
+// For a running node. The pointer holds until the fiber next blocks.
+static inline const struct cluster_map *life_map(const struct life *life)
+{
+    return cluster_view_map(life->node->cores[0].view);
+}
+
+// life.c. Scans the bays. Unless the node is launched, it surveys the drives, and starts the node
+// if they say so. The caller holds `changing`.
 void life_review(struct life *life);
+void life_restart(void *argument); // a fiber; its argument is the life
+
+// life_drives.c: `add_drive` and `wipe_drive` of struct admin_node, and the bays.
+int life_add_drive(struct admin_node *admin, const char *name, uint32_t replaced, uint32_t *id,
+                   struct error *error);
+int life_wipe_drive(struct admin_node *admin, const struct node_wipe *request, struct error *error);
+void life_scan(struct life *life);    // the caller holds `changing`
+void life_watch_bays(void *argument); // a fiber, once the node runs
 
 // life_claim.c: `claim` and `start` of struct admin_node.
 int life_claim(struct admin_node *admin, const struct cluster_map *map,
@@ -54,5 +70,4 @@ int life_start(struct admin_node *admin, const uint8_t cluster_id[MAP_ID_BYTES],
 
 // life_health.c: `health` of struct admin_node, and what the console shows.
 struct node_health life_health(struct admin_node *admin);
-void life_show_drives(const struct life *life, const struct survey *before);
 void life_watch(void *argument); // a fiber; its argument is the life

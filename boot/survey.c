@@ -22,8 +22,7 @@ struct group {
 };
 
 struct look {
-    struct block_device *device;
-    struct drive_inspection *inspection;
+    const struct node_bay *bay;
     struct drive drive;
     bool is_open;
 };
@@ -31,20 +30,23 @@ struct look {
 static void look_at(void *argument)
 {
     struct look *look = argument;
-    *look->inspection = drive_inspect(look->device);
-    if (look->inspection->state == DRIVE_CLAIMED) {
+    if (look->bay->inspection.state == DRIVE_CLAIMED) {
         struct error error;
-        look->is_open = drive_open(look->device, &look->drive, &error) == 0;
+        look->is_open = drive_open(look->bay->device, &look->drive, &error) == 0;
         if (!look->is_open) {
             log_error("%s", error.message);
         }
     }
 }
 
+static bool same_cluster(const struct drive *a, const struct drive *b)
+{
+    return memcmp(a->label.identity.cluster_id, b->label.identity.cluster_id, DRIVE_ID_BYTES) == 0;
+}
+
 static bool same_owner(const struct drive *a, const struct drive *b)
 {
-    return a->label.identity.node_id == b->label.identity.node_id &&
-           memcmp(a->label.identity.cluster_id, b->label.identity.cluster_id, DRIVE_ID_BYTES) == 0;
+    return a->label.identity.node_id == b->label.identity.node_id && same_cluster(a, b);
 }
 
 // Moves the first look's drive, and all that have the same owner, into a group.
@@ -118,14 +120,20 @@ static struct group *choose(struct group *groups, uint32_t count, struct node_re
     struct group *owned = NULL;
     const struct group *alien = NULL;
     for (struct group *group = groups; group < groups + count; group++) {
-        if (group->ownership == OWNED && owned != NULL) {
+        if (group->ownership == OWNED && owned != NULL &&
+            !same_cluster(group->drives, owned->drives)) {
             report->phase = NODE_STUCK;
             error_set(&report->obstacle, -EEXIST,
                       "drives %s and %s are this node's in two different clusters; take one out",
                       owned->drives->device->name, group->drives->device->name);
             return NULL;
         }
-        owned = group->ownership == OWNED ? group : owned;
+        // A node that replaces another takes its name, and a higher id.
+        if (group->ownership == OWNED &&
+            (owned == NULL ||
+             group->drives->label.identity.node_id > owned->drives->label.identity.node_id)) {
+            owned = group;
+        }
         alien = group->ownership == NOT_OWNED ? group : alien;
     }
     if (owned != NULL) {
@@ -134,7 +142,8 @@ static struct group *choose(struct group *groups, uint32_t count, struct node_re
     }
     if (alien != NULL) {
         report->phase = NODE_STUCK;
-        error_set(&report->obstacle, -EEXIST, "drive %s cannot be used: %s",
+        error_set(&report->obstacle, -EEXIST,
+                  "drive %s cannot be used: %s; take it out, or see `weft drive wipe`",
                   alien->drives->device->name, alien->why_not.message);
         return NULL;
     }
@@ -143,7 +152,7 @@ static struct group *choose(struct group *groups, uint32_t count, struct node_re
 
 static bool is_own(const struct survey *survey, const struct block_device *device)
 {
-    for (uint32_t i = 0; i < survey->drive_count; i++) {
+    for (uint32_t i = 0; i < survey->own_count; i++) {
         if (survey->drives[i].device == device) {
             return true;
         }
@@ -151,21 +160,21 @@ static bool is_own(const struct survey *survey, const struct block_device *devic
     return false;
 }
 
-// A new cluster takes all of a node's drives, and only if none can hold anything.
-static void find_obstacle(const struct life_options *options, struct survey *survey)
+// A cluster takes all of a new node's drives, and only if none can hold anything.
+static void find_obstacle(const struct bays *bays, struct survey *survey)
 {
     struct node_report *report = &survey->report;
-    if (options->device_trouble != NULL || options->device_count == 0) {
+    if (bays->trouble.message[0] != '\0' || bays->count == 0) {
         error_set(&report->obstacle, -ENODEV, "%s",
-                  options->device_trouble != NULL ? options->device_trouble : "it has no drives");
+                  bays->trouble.message[0] != '\0' ? bays->trouble.message : "it has no drives");
         return;
     }
-    for (uint32_t i = 0; i < options->device_count; i++) {
-        const struct drive_inspection *inspection = &report->inspections[i];
-        if (inspection->state != DRIVE_BLANK && inspection->state != DRIVE_HALF_CLAIMED &&
-            !is_own(survey, options->devices[i])) {
-            error_set(&report->obstacle, -EEXIST, "drive %s is not blank: it %s",
-                      options->devices[i]->name, inspection->description);
+    for (const struct node_bay *bay = bays->items; bay < bays->items + bays->count; bay++) {
+        enum drive_state state = bay->inspection.state;
+        if (state != DRIVE_BLANK && state != DRIVE_HALF_CLAIMED && !is_own(survey, bay->device)) {
+            error_set(&report->obstacle, -EEXIST,
+                      "drive %s is not blank: it %s; take it out, or see `weft drive wipe`",
+                      bay->device->name, bay->inspection.description);
             return;
         }
     }
@@ -175,27 +184,46 @@ static void adopt(struct survey *survey, struct group *group)
 {
     survey->report.has_cluster = true;
     memcpy(survey->report.cluster_id, group->drives->label.identity.cluster_id, MAP_ID_BYTES);
+    survey->report.id = group->drives->label.identity.node_id;
     survey->identity = group->identity;
     survey->drives = group->drives;
-    survey->drive_count = group->drive_count;
+    survey->own_count = survey->drive_count = group->drive_count;
     survey->state = group->state;
     *group = (struct group){0};
 }
 
-void survey_take(const struct life_options *options, struct survey *survey)
+// Of a drive and its copy, there is no telling which has the later data.
+static bool has_copy(const struct bays *bays, const struct drive *drive)
 {
-    uint32_t count = options->device_count;
-    *survey = (struct survey){
-        .report = {.phase = NODE_UNCLAIMED,
-                   .core_count = options->core_count,
-                   .devices = options->devices,
-                   .inspections = memory_zeroed(count, sizeof(struct drive_inspection)),
-                   .device_count = count},
-    };
+    for (const struct node_bay *bay = bays->items; bay < bays->items + bays->count; bay++) {
+        if (bay->device != drive->device && bay->inspection.state == DRIVE_CLAIMED &&
+            memcmp(bay->inspection.label.identity.uuid, drive->label.identity.uuid,
+                   DRIVE_ID_BYTES) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void invite(struct survey *survey, const struct bays *bays, const struct group *group)
+{
+    for (const struct drive *drive = group->drives; drive < group->drives + group->drive_count;
+         drive++) {
+        if (same_cluster(drive, survey->drives) && !has_copy(bays, drive)) {
+            survey->drives = memory_resize(survey->drives, survey->drive_count + 1, sizeof *drive);
+            survey->drives[survey->drive_count++] = *drive;
+        }
+    }
+}
+
+void survey_take(const struct life_options *options, const struct bays *bays, struct survey *survey)
+{
+    uint32_t count = bays->count;
+    *survey =
+        (struct survey){.report = {.phase = NODE_UNCLAIMED, .core_count = options->core_count}};
     struct look *looks = memory_zeroed(count, sizeof *looks);
     for (uint32_t i = 0; i < count; i++) {
-        looks[i].device = options->devices[i];
-        looks[i].inspection = &survey->report.inspections[i];
+        looks[i].bay = &bays->items[i];
     }
     fiber_for_each(look_at, looks, count, sizeof *looks);
 
@@ -212,22 +240,26 @@ void survey_take(const struct life_options *options, struct survey *survey)
     if (own != NULL) {
         adopt(survey, own);
     }
-    if (survey->report.phase != NODE_STUCK && !survey->identity.started) {
-        find_obstacle(options, survey);
+    if (survey->report.phase != NODE_STUCK && survey->identity.stage == IDENTITY_CLAIMED) {
+        find_obstacle(bays, survey);
     }
     for (uint32_t i = 0; i < group_count; i++) {
+        if (own != NULL && &groups[i] != own) {
+            invite(survey, bays, &groups[i]);
+        }
         release_group(&groups[i]);
     }
     free(groups);
     free(looks);
 }
 
-void survey_release(struct survey *survey)
+void survey_close(struct survey *survey)
 {
     if (survey->state != NULL) {
         node_state_close(survey->state);
     }
     free(survey->drives);
-    free(survey->report.inspections);
-    *survey = (struct survey){0};
+    survey->state = NULL;
+    survey->drives = NULL;
+    survey->own_count = survey->drive_count = 0;
 }

@@ -42,8 +42,15 @@ static int code_for_failure(int status)
     switch (status) {
     case -EINVAL:
         return 400;
+    case -ENOENT:
+        return 404;
     case -EEXIST:
+    case -EBUSY:
+    case -ENOSPC:
         return 409;
+    case -EAGAIN:
+    case -ETIMEDOUT:
+        return 503;
     default:
         return 500;
     }

@@ -81,7 +81,7 @@ static void print_option(const struct cli_option *option)
     }
     (void)snprintf(form, sizeof form, "%s--%s %s", letter, option->name,
                    option->value != NULL ? option->value : "");
-    printf("  %-20s %s", form, option->help);
+    printf("  %-22s %s", form, option->help);
     if (option->variable != NULL) {
         printf(" (or $%s)", option->variable);
     }
@@ -195,11 +195,12 @@ static int parse(struct cli_call *call, int count, char **arguments, struct erro
 
 // ---- Running
 
-static int run(const struct cli_command *command, int count, char **arguments)
+// The command's name is the first `words` arguments after the program's.
+static int run(const struct cli_command *command, int words, int count, char **arguments)
 {
-    struct cli_call call = {.command = command};
+    struct cli_call call = {.command = command, .arguments = arguments};
     struct error error;
-    int status = parse(&call, count, arguments, &error);
+    int status = parse(&call, count - words, arguments + words, &error);
     if (status == HELP_WANTED) {
         print_help(command);
         return EXIT_SUCCESS;
@@ -244,8 +245,7 @@ int cli_main(const struct cli_command *const *commands, size_t command_count, in
         }
         const char *space = strchr(commands[i]->name, ' ');
         if (space == NULL || strcmp(space + 1, verb) == 0) {
-            int words = space == NULL ? 1 : 2;
-            return run(commands[i], argument_count - words, arguments + words);
+            return run(commands[i], space == NULL ? 1 : 2, argument_count, arguments);
         }
         known_noun = noun;
     }

@@ -29,6 +29,7 @@ struct cli_call {
     const struct cli_command *command;
     const char *operands[CLI_OPERANDS_MAX];
     const char *values[CLI_OPTIONS_MAX];
+    char **arguments; // all of the process's
 };
 
 struct cli_command {

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "admin/cli/tables.h"
 #include "admin/cli/target.h"
 #include "admin/operator/inquiry.h"
 #include "admin/output.h"
@@ -10,55 +11,21 @@ static unsigned count(yyjson_val *object, const char *key)
     return (unsigned)json_get_number(object, key);
 }
 
-static const char *role_of(yyjson_val *status, yyjson_val *node)
+static void print_upkeep(yyjson_val *status)
 {
-    if (strcmp(json_get_text(node, "name"), json_get_text(status, "leader")) == 0) {
-        return "leader";
+    const char *rebuild = json_get_text(yyjson_obj_get(status, "rebuild"), "summary");
+    if (rebuild[0] != '\0') {
+        output_line("Rebuild:     %s", rebuild);
     }
-    return json_get_flag(node, "voter") ? "voter" : "-";
-}
-
-struct widths {
-    int name;
-    int domain;
-};
-
-static void print_node(yyjson_val *status, yyjson_val *node, struct widths widths)
-{
-    yyjson_val *drives = yyjson_obj_get(node, "drives");
-    size_t up = 0;
-    size_t damaged = 0;
-    uint64_t free_bytes = 0;
-    yyjson_arr_iter iterator = yyjson_arr_iter_with(drives);
-    for (yyjson_val *drive = NULL; (drive = yyjson_arr_iter_next(&iterator)) != NULL;) {
-        up += json_get_flag(drive, "up");
-        damaged += json_get_flag(drive, "damaged");
-        free_bytes += json_get_flag(drive, "up") ? json_get_number(drive, "raw_free_bytes") : 0;
+    yyjson_val *scrub = yyjson_obj_get(status, "scrub");
+    if (json_get_flag(scrub, "running")) {
+        output_line("Scrub:       %s of %s checked",
+                    config_size_text(json_get_number(scrub, "checked_bytes")).text,
+                    config_size_text(json_get_number(scrub, "total_bytes")).text);
     }
-    char fraction[48];
-    (void)snprintf(fraction, sizeof fraction, "%zu/%zu", up, yyjson_arr_size(drives));
-    output_line("%-*s  %-15s  %-*s  %-5s  %-6s  %-6s  %s%s", widths.name,
-                json_get_text(node, "name"), json_get_text(node, "address"), widths.domain,
-                json_get_text(node, "domain"), json_get_flag(node, "up") ? "up" : "down",
-                role_of(status, node), fraction, up > 0 ? config_size_text(free_bytes).text : "-",
-                damaged > 0 ? "  (replace a damaged drive; --json says which)" : "");
-}
-
-static void print_nodes(yyjson_val *status)
-{
-    yyjson_val *nodes = yyjson_obj_get(status, "nodes");
-    struct widths widths = {sizeof "NODE" - 1, sizeof "DOMAIN" - 1};
-    yyjson_arr_iter iterator = yyjson_arr_iter_with(nodes);
-    for (yyjson_val *node = NULL; (node = yyjson_arr_iter_next(&iterator)) != NULL;) {
-        widths.name = (int)max_u64(widths.name, strlen(json_get_text(node, "name")));
-        widths.domain = (int)max_u64(widths.domain, strlen(json_get_text(node, "domain")));
-    }
-    printf("\n");
-    output_line("%-*s  %-15s  %-*s  %-5s  %-6s  %-6s  %s", widths.name, "NODE", "ADDRESS",
-                widths.domain, "DOMAIN", "STATE", "ROLE", "DRIVES", "RAW FREE");
-    iterator = yyjson_arr_iter_with(nodes);
-    for (yyjson_val *node = NULL; (node = yyjson_arr_iter_next(&iterator)) != NULL;) {
-        print_node(status, node, widths);
+    if (count(scrub, "lost_blocks") > 0) {
+        output_line("Damage:      the scrub found %u blocks beyond repair",
+                    count(scrub, "lost_blocks"));
     }
 }
 
@@ -84,30 +51,29 @@ static void print_text(yyjson_val *status)
                 count(status, "nodes_up"), count(status, "node_count"), count(status, "drives_up"),
                 count(status, "drive_count"), count(status, "shards_serving"),
                 count(status, "shard_count"));
+    print_upkeep(status);
     if (json_get_text(status, "leader")[0] == '\0') {
         output_line("There is no leader, so this is only what %s last knew.",
                     json_get_text(status, "node"));
     }
-    print_nodes(status);
+    printf("\n");
+    tables_print_nodes(status);
 }
 
-static int inquire(const struct remote *remote, void *argument, struct error *error)
-{
-    return inquiry_status(remote, argument, error);
-}
-
-static int run(const struct cli_call *call, struct error *error)
+static int show(const struct remote *remote, const struct cli_call *call, struct error *error)
 {
     yyjson_doc *answer = NULL;
-    int status = cli_run_on_target(call, inquire, &answer, error);
+    int status = inquiry_status(remote, &answer, error);
     if (status == 0 && cli_flag(call, "json")) {
-        output_json((struct json){.document = yyjson_doc_mut_copy(answer, NULL)});
+        output_json_value(yyjson_doc_get_root(answer));
     } else if (status == 0) {
         print_text(yyjson_doc_get_root(answer));
     }
     yyjson_doc_free(answer);
     return status;
 }
+
+CLI_DEFINE_RUN(run, show)
 
 const struct cli_command command_status = {
     .name = "status",

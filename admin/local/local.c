@@ -2,9 +2,12 @@
 
 #include "admin/local/process.h"
 #include "admin/operator/create.h"
+#include "admin/operator/drives.h"
+#include "admin/operator/join.h"
 #include "admin/operator/probe.h"
 #include "admin/output.h"
 #include "base/clock.h"
+#include "nvme/file_device.h"
 
 #define SERVE_TIMEOUT (60 * SECOND)
 
@@ -12,7 +15,7 @@ struct launch {
     struct site site;
     bool started[CONFIG_NODES_MAX]; // by this command
     bool absent[CONFIG_NODES_MAX];  // not running, and not waited for
-    const struct config_node *only; // the node of `local start`
+    const struct config_node *only; // the node of `local start` or `local add-node`
 };
 
 static bool is_gone(void *context, const struct config_node *node, struct error *why)
@@ -39,6 +42,12 @@ static size_t count_alive(const struct site *site)
     return count;
 }
 
+static int run_job(const struct site *site, remote_job job, void *argument, struct error *error)
+{
+    return remote_run(site->config, site_path(site, SITE_CREDENTIAL_DIRECTORY).text, job, argument,
+                      error);
+}
+
 // Starts the processes that are wanted and not alive, and then runs `job`.
 static int launch_and(struct launch *launch, remote_job job, struct error *error)
 {
@@ -52,8 +61,7 @@ static int launch_and(struct launch *launch, remote_job job, struct error *error
         }
     }
     if (status == 0) {
-        status = remote_run(site->config, site_path(site, SITE_CREDENTIAL_DIRECTORY).text, job,
-                            launch, error);
+        status = run_job(site, job, launch, error);
     }
     struct error ignored;
     if (status != 0 && process_kill(site, launch->started, &ignored) == 0 &&
@@ -78,6 +86,12 @@ static int form(const struct remote *remote, struct launch *launch, struct error
     return status == 0 || status == -EALREADY ? site_mark_created(&launch->site, error) : status;
 }
 
+// Such a node has started as well as it can, and must keep running for the commands that it awaits.
+static bool awaits_addition(const struct probe *probe)
+{
+    return probe->readiness == READINESS_IDLE && probe->phase != NODE_STUCK;
+}
+
 // The cluster may well serve without a node that cannot run.
 static int find_absent(const struct remote *remote, struct launch *launch, struct error *error)
 {
@@ -89,7 +103,7 @@ static int find_absent(const struct remote *remote, struct launch *launch, struc
         if (probe.readiness < READINESS_RUNNING) {
             output_note("warning: %s", probe.why.message);
             launch->absent[i] = true;
-            count++;
+            count += !awaits_addition(&probe);
         }
     }
     if (count > config->cluster.stripe.parity_pieces) {
@@ -174,6 +188,10 @@ static int await_one(const struct remote *remote, void *argument, struct error *
     struct launch *launch = argument;
     struct probe_goal goal = goal_of(launch, READINESS_RUNNING);
     struct probe probe = probe_await(remote, launch->only, &goal);
+    if (awaits_addition(&probe)) {
+        output_note("warning: %s", probe.why.message);
+        return 0;
+    }
     if (probe.readiness < READINESS_RUNNING) {
         return error_set(error, -EIO, "%s", probe.why.message);
     }
@@ -200,5 +218,125 @@ int local_start(const char *directory, uint32_t number, struct error *error)
         status = launch_and(&launch, await_one, error);
     }
     site_close(&launch.site);
+    return status;
+}
+
+// ---- Growing
+
+static int check_running(const struct site *site, struct error *error)
+{
+    if (!site_is_created(site) || count_alive(site) == 0) {
+        return error_set(error, -ESRCH, "the cluster in %s is not up", site->directory);
+    }
+    return site_enter_network(site, false, error);
+}
+
+static uint64_t drive_bytes(const struct site *site, const struct local_growth *growth)
+{
+    return growth->drive_bytes != 0 ? growth->drive_bytes : site->config->cluster.drive_bytes;
+}
+
+static int join(const struct remote *remote, void *argument, struct error *error)
+{
+    const struct launch *launch = argument;
+    uint32_t id = 0;
+    int status = join_node(remote, launch->only, &id, error);
+    if (status != 0) {
+        output_note("%s runs, and waits for `weft node add %s`", launch->only->name,
+                    launch->only->name);
+    }
+    return status;
+}
+
+static int await_blank(const struct remote *remote, void *argument, struct error *error)
+{
+    struct launch *launch = argument;
+    struct probe_goal goal = goal_of(launch, READINESS_IDLE);
+    struct probe probe = probe_await(remote, launch->only, &goal);
+    return probe.readiness < READINESS_IDLE ? error_set(error, -EIO, "%s", probe.why.message) : 0;
+}
+
+static int add_node(struct launch *launch, const struct local_growth *growth, struct error *error)
+{
+    const struct site *site = &launch->site;
+    launch->only = &site->config->nodes[site->config->node_count - 1];
+    int status = site_provision_node(site, launch->only, drive_bytes(site, growth), error);
+    if (status == 0) {
+        status = site_write_environment(site, error);
+    }
+    if (status == 0) {
+        status = site_plug_in(site, launch->only, error);
+    }
+    if (status == 0) {
+        status = launch_and(launch, await_blank, error);
+    }
+    return status != 0 || growth->stays_blank ? status : run_job(site, join, launch, error);
+}
+
+int local_add_node(const char *directory, const struct local_growth *growth, uint32_t *added,
+                   struct error *error)
+{
+    struct launch launch = {0};
+    int status = site_open(directory, NULL, SITE_EXCLUSIVE, &launch.site, error);
+    if (status == 0) {
+        status = check_running(&launch.site, error);
+    }
+    if (status == 0) {
+        status = site_append_node(&launch.site, error);
+    }
+    if (status == 0) {
+        *added = launch.site.config->node_count;
+        status = add_node(&launch, growth, error);
+    }
+    site_close(&launch.site);
+    return status;
+}
+
+struct new_drive {
+    uint32_t node; // counted from 1
+    struct file_path path;
+};
+
+static int claim(const struct remote *remote, void *argument, struct error *error)
+{
+    const struct new_drive *drive = argument;
+    const struct config_node *node = &remote->config->nodes[drive->node - 1];
+    uint32_t id = 0;
+    int status = drives_add(remote, node, drive->path.text, 0, &id, error);
+    if (status != 0) {
+        output_note("The drive is made, and waits for `weft drive add %s %s`", node->name,
+                    drive->path.text);
+    }
+    return status;
+}
+
+static int add_drive(struct site *site, uint32_t number, const struct local_growth *growth,
+                     uint32_t *added, struct error *error)
+{
+    const struct config_node *node = &site->config->nodes[number - 1];
+    *added = node->drives.count + 1;
+    struct new_drive drive = {number, file_path("%s/drive%u.img", node->name, *added)};
+    struct file_path file = site_path(site, drive.path.text);
+    int status = file_exists(file.text)
+                     ? 0
+                     : file_device_create(file.text, drive_bytes(site, growth), error);
+    if (status == 0) {
+        status = site_append_drive(site, node, drive.path.text, error);
+    }
+    return status != 0 || growth->stays_blank ? status : run_job(site, claim, &drive, error);
+}
+
+int local_add_drive(const char *directory, uint32_t number, const struct local_growth *growth,
+                    uint32_t *added, struct error *error)
+{
+    struct site site;
+    int status = open_for_node(directory, number, SITE_EXCLUSIVE, &site, error);
+    if (status == 0) {
+        status = check_running(&site, error);
+    }
+    if (status == 0) {
+        status = add_drive(&site, number, growth, added, error);
+    }
+    site_close(&site);
     return status;
 }

@@ -26,6 +26,8 @@ struct local_shape {
     uint64_t drive_bytes;
     uint32_t threads;
     uint64_t memory_bytes;
+    uint32_t failure_timeout_ms;
+    uint32_t rebuild_grace_ms;
     struct config_stripe stripe;
     enum local_net net;
 };
@@ -39,3 +41,16 @@ int local_down(const char *directory, struct error *error);
 // gone. Starting returns once the node serves or, if too many others are stopped for that, runs.
 int local_kill(const char *directory, uint32_t number, struct error *error);
 int local_start(const char *directory, uint32_t number, struct error *error);
+
+// What to do with hardware that is added.
+struct local_growth {
+    uint64_t drive_bytes; // of each new drive, or 0 for the cluster's usual size
+    bool stays_blank;     // leave it to `weft node add` or `weft drive add`
+};
+
+// Each enters the hardware in the config, makes its drives, and adds it to the running cluster.
+// They give the new node's number, and the new drive's number within node `number`.
+int local_add_node(const char *directory, const struct local_growth *growth, uint32_t *added,
+                   struct error *error);
+int local_add_drive(const char *directory, uint32_t number, const struct local_growth *growth,
+                    uint32_t *added, struct error *error);

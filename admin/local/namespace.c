@@ -37,6 +37,15 @@ uint32_t site_client_address(struct config_subnet subnet)
     return (subnet.address | ~config_subnet_mask(subnet)) - 1;
 }
 
+int site_plug_in(const struct site *site, const struct config_node *node, struct error *error)
+{
+    if (!site_uses_lwip(site)) {
+        return 0;
+    }
+    return netlink_add_veth(site_interface(site, node).text, link_name(site, "port", node).text,
+                            BRIDGE, site->config->network.mtu, error);
+}
+
 static int create(const struct site *site, struct error *error)
 {
     const struct config *config = site->config;
@@ -47,9 +56,7 @@ static int create(const struct site *site, struct error *error)
                                     network->subnet.prefix_bits, network->mtu, error);
     }
     for (size_t i = 0; i < config->node_count && status == 0; i++) {
-        const struct config_node *node = &config->nodes[i];
-        status = netlink_add_veth(site_interface(site, node).text,
-                                  link_name(site, "port", node).text, BRIDGE, network->mtu, error);
+        status = site_plug_in(site, &config->nodes[i], error);
     }
     return status;
 }

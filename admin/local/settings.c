@@ -87,6 +87,23 @@ static int place(enum local_net net, struct placement *placement, struct error *
     return error_set_errno(error, -errno, "cannot find free ports on loopback");
 }
 
+static void write_node(FILE *file, struct config_subnet subnet, uint32_t node, uint32_t drives)
+{
+    (void)fprintf(file, "\n[node node%u]\naddress = %s\ndrives =", node,
+                  config_address_text(subnet.address + node).text);
+    for (uint32_t drive = 1; drive <= drives; drive++) {
+        (void)fprintf(file, " node%u/drive%u.img%s", node, drive, drive < drives ? "," : "\n");
+    }
+}
+
+// What is not given keeps the config's default.
+static void write_period(FILE *file, const char *key, uint32_t milliseconds)
+{
+    if (milliseconds != 0) {
+        (void)fprintf(file, "%s = %u ms\n", key, milliseconds);
+    }
+}
+
 static void write_settings(FILE *file, const struct local_shape *shape,
                            const struct placement *placement)
 {
@@ -94,25 +111,22 @@ static void write_settings(FILE *file, const struct local_shape *shape,
                                                   "nfs", "mount", "portmap"};
     bool is_lwip = shape->net == LOCAL_NET_LWIP;
     (void)fprintf(file,
-                  "# Written by `weft local up`. Threads, memory, the failure time-out and the\n"
+                  "# Written by `weft local up`. Threads, memory, the periods and the\n"
                   "# exports can be changed here, and take effect as nodes start.\n\n"
                   "[cluster]\nname = local-%08x\nstripe = %u+%u\nthreads = %u\n"
-                  "memory = %" PRIu64 " MiB\ndrives_per_node = %u\ndrive_size = %" PRIu64 " MiB\n"
-                  "\n[network]\nsubnet = %s\n%s",
+                  "memory = %" PRIu64 " MiB\ndrives_per_node = %u\ndrive_size = %" PRIu64 " MiB\n",
                   placement->tag, shape->stripe.data_pieces, shape->stripe.parity_pieces,
                   shape->threads, shape->memory_bytes / MIB, shape->drives,
-                  shape->drive_bytes / MIB, config_subnet_text(placement->subnet).text,
+                  shape->drive_bytes / MIB);
+    write_period(file, "failure_timeout", shape->failure_timeout_ms);
+    write_period(file, "rebuild_grace", shape->rebuild_grace_ms);
+    (void)fprintf(file, "\n[network]\nsubnet = %s\n%s", config_subnet_text(placement->subnet).text,
                   is_lwip ? "mtu = 9000\n" : "");
     for (int i = 0; i < PORT_COUNT; i++) {
         (void)fprintf(file, "%s_port = %d\n", ports[i], placement->first_port + i);
     }
     for (uint32_t node = 1; node <= shape->nodes; node++) {
-        (void)fprintf(file, "\n[node node%u]\naddress = %s\ndrives =", node,
-                      config_address_text(placement->subnet.address + node).text);
-        for (uint32_t drive = 1; drive <= shape->drives; drive++) {
-            (void)fprintf(file, " node%u/drive%u.img%s", node, drive,
-                          drive < shape->drives ? "," : "\n");
-        }
+        write_node(file, placement->subnet, node, shape->drives);
     }
     struct config_subnet clients = {LOOPBACK_NETWORK, 8};
     if (is_lwip) {
@@ -156,6 +170,8 @@ int site_check_shape(const struct site *site, const struct local_shape *shape, s
         {"drive-size", shape->drive_bytes / MIB, cluster->drive_bytes / MIB},
         {"threads", shape->threads, cluster->threads},
         {"memory", shape->memory_bytes / MIB, cluster->memory_bytes / MIB},
+        {"failure-timeout", shape->failure_timeout_ms, cluster->failure_timeout_ms},
+        {"rebuild-grace", shape->rebuild_grace_ms, cluster->rebuild_grace_ms},
         {"stripe", shape->stripe.data_pieces, cluster->stripe.data_pieces},
         {"stripe", shape->stripe.parity_pieces, cluster->stripe.parity_pieces},
         {"net", shape->net, site_uses_lwip(site) ? LOCAL_NET_LWIP : LOCAL_NET_SOCKETS},
@@ -170,4 +186,63 @@ int site_check_shape(const struct site *site, const struct local_shape *shape, s
         }
     }
     return 0;
+}
+
+// ---- Growing
+
+// Puts `addition` at `offset` of the config's text, and stores that only if it parses.
+static int insert(struct site *site, size_t offset, const char *addition, struct error *error)
+{
+    const char *old = site->config->text;
+    char *text = NULL;
+    ASSERT(asprintf(&text, "%.*s%s%s", (int)offset, old, addition, old + offset) >= 0);
+    struct file_path path = site_path(site, SITE_CONFIG_FILE);
+    struct config *config = NULL;
+    int status = config_parse(path.text, text, strlen(text), &config, error);
+    if (status == 0) {
+        status = file_write_private(path.text, text, error);
+    }
+    free(text);
+    if (status != 0) {
+        config_free(config);
+        return status;
+    }
+    config_free(site->config);
+    site->config = config;
+    return 0;
+}
+
+int site_append_node(struct site *site, struct error *error)
+{
+    const struct config *config = site->config;
+    if (config->node_count >= LOCAL_NODES_MAX) {
+        return error_set(error, -ENOSPC, "a local cluster has at most %d nodes", LOCAL_NODES_MAX);
+    }
+    char *section = NULL;
+    size_t size = 0;
+    FILE *file = open_memstream(&section, &size);
+    ASSERT(file != NULL);
+    write_node(file, config->network.subnet, config->node_count + 1,
+               max_u64(1, config->cluster.drives_per_node));
+    ASSERT(fclose(file) == 0);
+    int status = insert(site, config->text_size, section, error);
+    free(section);
+    return status;
+}
+
+int site_append_drive(struct site *site, const struct config_node *node, const char *path,
+                      struct error *error)
+{
+    const char *text = site->config->text;
+    const char *last = node->drives.count > 0 ? node->drives.items[node->drives.count - 1] : NULL;
+    const char *found = last != NULL ? strstr(text, last) : NULL;
+    if (found == NULL || strstr(found + 1, last) != NULL) {
+        return error_set(error, -EINVAL,
+                         "cannot tell where " SITE_CONFIG_FILE
+                         " lists the drives of %s; add %s there, and run `weft drive add`",
+                         node->name, path);
+    }
+    const char *end = found + strlen(last);
+    end += strspn(end, "\"'");
+    return insert(site, end - text, file_path(", %s", path).text, error);
 }

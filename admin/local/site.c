@@ -99,14 +99,14 @@ int site_mark_created(const struct site *site, struct error *error)
     return file_write_private(site_path(site, CREATED_FILE).text, "", error);
 }
 
-static int provision_node(const struct site *site, const struct config_node *node,
-                          struct error *error)
+int site_provision_node(const struct site *site, const struct config_node *node,
+                        uint64_t drive_bytes, struct error *error)
 {
     int status = file_make_directories(site_path(site, node->name).text, error);
     for (size_t i = 0; i < node->drives.count && status == 0; i++) {
         struct file_path path = site_path(site, node->drives.items[i]);
         if (!file_exists(path.text)) {
-            status = file_device_create(path.text, site->config->cluster.drive_bytes, error);
+            status = file_device_create(path.text, drive_bytes, error);
         }
     }
     return status;
@@ -118,7 +118,8 @@ int site_provision(const struct site *site, struct error *error)
     int status = credential_ensure(site_path(site, SITE_CREDENTIAL_DIRECTORY).text,
                                    site->config->cluster.name, &made, error);
     for (size_t i = 0; i < site->config->node_count && status == 0; i++) {
-        status = provision_node(site, &site->config->nodes[i], error);
+        status = site_provision_node(site, &site->config->nodes[i],
+                                     site->config->cluster.drive_bytes, error);
     }
     return status;
 }

@@ -34,6 +34,10 @@ int site_mark_created(const struct site *site, struct error *error);
 // Makes the credential and the drives that are missing. Only for a cluster that is not created.
 int site_provision(const struct site *site, struct error *error);
 
+// The same for one node that is new.
+int site_provision_node(const struct site *site, const struct config_node *node,
+                        uint64_t drive_bytes, struct error *error);
+
 int site_write_environment(const struct site *site, struct error *error);
 
 // ---- settings.c
@@ -41,6 +45,11 @@ int site_write_environment(const struct site *site, struct error *error);
 // Chooses a name, addresses and ports, and writes them as a config. The caller frees `*text`.
 int site_compose_config(const struct local_shape *shape, char **text, struct error *error);
 int site_check_shape(const struct site *site, const struct local_shape *shape, struct error *error);
+
+// These change the config file, and load it anew, which ends all pointers into the old one.
+int site_append_node(struct site *site, struct error *error);
+int site_append_drive(struct site *site, const struct config_node *node, const char *path,
+                      struct error *error);
 
 // ---- namespace.c. A cluster whose subnet is not on loopback runs on lwIP.
 
@@ -58,4 +67,6 @@ uint32_t site_client_address(struct config_subnet subnet);
 // Moves this thread into the cluster's namespace, if it has one. `is_idle` says that no node runs,
 // in which case it is made anew.
 int site_enter_network(const struct site *site, bool is_idle, struct error *error);
+int site_plug_in(const struct site *site, const struct config_node *node,
+                 struct error *error); // once entered
 int site_remove_network(const struct site *site, struct error *error);

@@ -7,10 +7,11 @@
 // The nodes' own states therefore say how far an earlier attempt got, and the operator's machine
 // keeps nothing. While no node has started, none has voted or stored data, and claiming can be
 // repeated. Once one has, all were claimed. A blank node is then one that lost its drives, and
-// giving it the first map again would let it vote as if it had never voted; so that is refused.
+// giving it the first map again would let it vote as if it had never voted; so that is refused,
+// and join.c gives it a new id instead.
 #include "admin/operator/create.h"
 
-#include "admin/operator/plan.h"
+#include "admin/operator/enrol.h"
 #include "admin/output.h"
 #include "base/memory.h"
 #include "base/random.h"
@@ -19,8 +20,6 @@
 #include "config/values.h"
 
 #define CALLS_AT_ONCE 32
-#define LOOK_TIMEOUT (60 * SECOND)
-#define CHANGE_TIMEOUT (300 * SECOND)
 
 struct candidate;
 
@@ -40,12 +39,8 @@ struct creation {
 
 struct candidate {
     struct creation *creation;
-    const struct config_node *node;
+    struct applicant applicant;
     struct plan_node *hardware;
-    struct tls_public_key key;
-    enum node_phase phase;
-    bool has_cluster;
-    uint8_t cluster_id[MAP_ID_BYTES];
     int status;
     struct error error;
 };
@@ -78,51 +73,16 @@ static size_t take_step(struct creation *creation, int (*step)(struct candidate 
 
 // ---- Looking
 
-static int read_report(struct candidate *candidate, yyjson_val *report)
-{
-    candidate->phase = node_phase_named(json_get_text(report, "state"));
-    candidate->has_cluster =
-        json_get_base64(report, "cluster_id", candidate->cluster_id, MAP_ID_BYTES) == MAP_ID_BYTES;
-    const char *obstacle = json_get_text(report, "obstacle");
-    if (obstacle[0] != '\0' || candidate->phase == NODE_STUCK) {
-        return error_set(&candidate->error, -EEXIST, "%s", obstacle);
-    }
-    yyjson_val *drives = yyjson_obj_get(report, "drives");
-    struct plan_node *hardware = candidate->hardware;
-    if (yyjson_arr_size(drives) > ARRAY_LENGTH(hardware->drive_bytes)) {
-        return error_set(&candidate->error, -EINVAL, "it has more than %zu drives",
-                         ARRAY_LENGTH(hardware->drive_bytes));
-    }
-    hardware->core_count = json_get_number(report, "threads");
-    hardware->drive_count = yyjson_arr_size(drives);
-    for (uint32_t i = 0; i < hardware->drive_count; i++) {
-        hardware->drive_bytes[i] = json_get_number(yyjson_arr_get(drives, i), "size_bytes");
-    }
-    return 0;
-}
-
 static int look(struct candidate *candidate)
 {
-    struct remote_call call = {
-        .operation = OPERATION_NODE_SHOW,
-        .proof = REMOTE_ANY_KEY,
-        .timeout = LOOK_TIMEOUT,
-    };
-    int status =
-        remote_call(candidate->creation->remote, candidate->node, &call, &candidate->error);
-    if (status != 0) {
-        return status;
-    }
-    candidate->key = call.key;
-    status = read_report(candidate, call.output);
-    yyjson_doc_free(call.reply);
-    return status != 0 ? remote_blame(candidate->node, status, &candidate->error) : 0;
+    return enrol_look(candidate->creation->remote, &candidate->applicant, candidate->hardware,
+                      &candidate->error);
 }
 
 static const struct candidate *first_in(const struct creation *creation, enum node_phase phase)
 {
     for (size_t i = 0; i < creation->count; i++) {
-        if (creation->candidates[i].phase == phase) {
+        if (creation->candidates[i].applicant.phase == phase) {
             return &creation->candidates[i];
         }
     }
@@ -135,18 +95,19 @@ static int choose_id(struct creation *creation, struct error *error)
     const struct candidate *first = NULL;
     for (const struct candidate *candidate = creation->candidates;
          candidate < creation->candidates + creation->count; candidate++) {
-        if (!candidate->has_cluster) {
+        if (!candidate->applicant.has_cluster) {
             continue;
         }
         first = first != NULL ? first : candidate;
-        if (memcmp(first->cluster_id, candidate->cluster_id, MAP_ID_BYTES) != 0) {
+        if (memcmp(first->applicant.cluster_id, candidate->applicant.cluster_id, MAP_ID_BYTES) !=
+            0) {
             return error_set(error, -EEXIST,
                              "%s and %s belong to different clusters; nothing was changed",
-                             first->node->name, candidate->node->name);
+                             first->applicant.node->name, candidate->applicant.node->name);
         }
     }
     if (first != NULL) {
-        memcpy(creation->cluster_id, first->cluster_id, MAP_ID_BYTES);
+        memcpy(creation->cluster_id, first->applicant.cluster_id, MAP_ID_BYTES);
     } else {
         random_secret(creation->cluster_id, MAP_ID_BYTES);
     }
@@ -170,8 +131,8 @@ static int look_at_all(struct creation *creation, struct error *error)
     if (blank != NULL) {
         return error_set(error, -EEXIST,
                          "a cluster already exists on %s, and %s is not part of it or has lost its "
-                         "drives; nothing was changed",
-                         running->node->name, blank->node->name);
+                         "drives; nothing was changed, and `weft node add` can take it in",
+                         running->applicant.node->name, blank->applicant.node->name);
     }
     if (first_in(creation, NODE_CLAIMED) == NULL) {
         return error_set(error, -EALREADY, "the cluster already exists; nothing was changed");
@@ -181,55 +142,24 @@ static int look_at_all(struct creation *creation, struct error *error)
 
 // ---- Claiming and starting
 
-// Destroys `input`.
-static int change(struct candidate *candidate, enum operation_id operation, enum remote_proof proof,
-                  struct json input)
-{
-    char *text = json_format(input);
-    json_destroy(input);
-    struct remote_call call = {
-        .operation = operation,
-        .input = text,
-        .proof = proof,
-        .key = candidate->key,
-        .timeout = CHANGE_TIMEOUT,
-    };
-    int status =
-        remote_call(candidate->creation->remote, candidate->node, &call, &candidate->error);
-    yyjson_doc_free(call.reply);
-    free(text);
-    return status;
-}
-
 static int claim(struct candidate *candidate)
 {
     const struct creation *creation = candidate->creation;
-    struct tls_issue issue = {.subject.public_key = candidate->key, .ip = candidate->node->address};
-    struct tls_identity *identity = &issue.subject.identity;
-    identity->role = TLS_ROLE_NODE;
-    identity->node = 1 + (candidate - creation->candidates);
-    memcpy(identity->name, candidate->node->name, sizeof candidate->node->name);
-    memcpy(identity->cluster_id, creation->cluster_id, MAP_ID_BYTES);
-    struct tls_certificate certificate;
-    int status =
-        tls_certificate_issue(&creation->remote->credential.authority, &creation->authority_key,
-                              &issue, &certificate, &candidate->error);
-    if (status != 0) {
-        return remote_blame(candidate->node, status, &candidate->error);
-    }
-    char pem[TLS_PEM_BYTES];
-    tls_certificate_to_pem(&certificate, pem);
-    struct json input = json_create();
-    json_put_text(input, "certificate", pem);
-    json_put_base64(input, "map", creation->map.start, creation->map.size);
-    return change(candidate, OPERATION_NODE_CLAIM, REMOTE_THIS_KEY, input);
+    struct enrolment enrolment = {
+        .authority_key = &creation->authority_key,
+        .cluster_id = creation->cluster_id,
+        .id = 1 + (candidate - creation->candidates),
+        .map = creation->map.start,
+        .map_bytes = creation->map.size,
+    };
+    return enrol_claim(creation->remote, &candidate->applicant, &enrolment, &candidate->error);
 }
 
 static int start(struct candidate *candidate)
 {
-    struct json input = json_create();
-    json_put_base64(input, "cluster_id", candidate->creation->cluster_id, MAP_ID_BYTES);
-    return change(candidate, OPERATION_NODE_START, REMOTE_CERTIFIED, input);
+    const struct creation *creation = candidate->creation;
+    return enrol_start(creation->remote, &candidate->applicant, creation->cluster_id,
+                       &candidate->error);
 }
 
 static int cut_short(struct error *error)
@@ -237,15 +167,10 @@ static int cut_short(struct error *error)
     return error_set(error, -EIO, "creation was cut short; run the same command again to resume");
 }
 
-// A node's fingerprint is also on its console, where the operator can compare it.
 static void show_plan(const struct creation *creation, const struct cluster_map *map)
 {
     for (size_t i = 0; i < creation->count; i++) {
-        const struct candidate *candidate = &creation->candidates[i];
-        char fingerprint[TLS_FINGERPRINT_BYTES];
-        tls_public_key_fingerprint(&candidate->key, fingerprint);
-        output_note("%s: drives %u, threads %u, key %s", candidate->node->name,
-                    candidate->hardware->drive_count, candidate->hardware->core_count, fingerprint);
+        enrol_show(&creation->candidates[i].applicant, &creation->hardware[i]);
     }
     output_note("Claiming %u drives, with stripe %u+%u and chunks of %s", map->drive_count,
                 map->data_pieces, map->parity_pieces,
@@ -308,7 +233,7 @@ int create_cluster(const struct remote *remote, bool show_progress, struct error
     };
     for (size_t i = 0; i < count; i++) {
         creation.candidates[i].creation = &creation;
-        creation.candidates[i].node = &remote->config->nodes[i];
+        creation.candidates[i].applicant.node = &remote->config->nodes[i];
         creation.candidates[i].hardware = &creation.hardware[i];
     }
     int status = create(&creation, error);

@@ -1,7 +1,7 @@
 // The operator's credential: a directory that only its owner can read.
 //
 //     authority.crt   the cluster's CA; public, and baked into the image
-//     authority.key   certifies nodes, so only `weft cluster create` reads it
+//     authority.key   certifies nodes, so only `weft cluster create` and `node add` read it
 //     operator.crt    the client certificate that nodes obey, issued by the CA
 //     operator.key
 #pragma once

@@ -2,10 +2,10 @@
 
 #include <mbedtls/md.h>
 
+#include "admin/api/node.h"
 #include "base/memory.h"
 #include "cluster/formation.h"
 #include "config/capacity.h"
-#include "config/values.h"
 #include "nvme/drive.h"
 
 #define DERIVED_BYTES 16
@@ -62,13 +62,10 @@ static int plan_drives(struct planning *planning, const struct plan_node *node,
 {
     uint64_t chunk_bytes = planning->formation.chunk_bytes;
     for (uint32_t i = 0; i < node->drive_count; i++) {
-        uint64_t bytes = node->drive_bytes[i];
-        drives[i].chunk_count = drive_chunk_count(bytes, chunk_bytes);
-        bool is_small = drives[i].chunk_count == 0;
-        if (is_small || chunk_bytes < drive_smallest_chunk_bytes(bytes)) {
-            return error_set(error, -EINVAL, "a drive of %s is too %s for chunks of %s",
-                             config_size_text(bytes).text, is_small ? "small" : "large",
-                             config_size_text(chunk_bytes).text);
+        int status =
+            node_count_chunks(node->drive_bytes[i], chunk_bytes, &drives[i].chunk_count, error);
+        if (status != 0) {
+            return status;
         }
     }
     qsort(drives, node->drive_count, sizeof *drives, compare_drives);

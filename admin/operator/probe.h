@@ -7,7 +7,7 @@
 enum readiness {
     READINESS_SILENT,
     READINESS_STARTING,
-    READINESS_IDLE, // unclaimed, claimed or stuck: it gets no further by itself
+    READINESS_IDLE, // neither starting nor running: it gets no further by itself
     READINESS_RUNNING,
     READINESS_SERVING,
     READINESS_HEALTHY,

@@ -8,6 +8,7 @@
 #include "net/sockets.h"
 
 #define CONNECT_TIMEOUT (5 * SECOND)
+#define CHANGE_TIMEOUT (300 * SECOND)
 
 struct errand {
     struct remote remote;
@@ -143,4 +144,17 @@ int remote_call(const struct remote *remote, const struct config_node *node,
     }
     http_call_release(&http);
     return status != 0 ? remote_blame(node, status, error) : 0;
+}
+
+int remote_change(const struct remote *remote, const struct config_node *node,
+                  struct remote_call *call, struct json input, struct error *error)
+{
+    char *text = json_format(input);
+    json_destroy(input);
+    call->input = text;
+    call->timeout = CHANGE_TIMEOUT;
+    int status = remote_call(remote, node, call, error);
+    call->input = NULL;
+    free(text);
+    return status;
 }

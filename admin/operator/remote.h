@@ -5,6 +5,8 @@
 #include "admin/operator/credential.h"
 #include "net/network.h"
 
+#define REMOTE_LOOK_TIMEOUT (60 * SECOND) // for a node to inspect its drives
+
 struct remote {
     const struct config *config;
     struct file_path credential_directory;
@@ -42,6 +44,11 @@ struct remote_call {
 // accept the other, and -EREMOTEIO that the node refused the operation or failed at it.
 int remote_call(const struct remote *remote, const struct config_node *node,
                 struct remote_call *call, struct error *error);
+
+// The same for an operation that changes something, with its input, which this destroys, and a long
+// time-out.
+int remote_change(const struct remote *remote, const struct config_node *node,
+                  struct remote_call *call, struct json input, struct error *error);
 
 // Puts the node's name and address before the error's message, and returns `code`.
 int remote_blame(const struct config_node *node, int code, struct error *error);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/reboot.h>
 #include <unistd.h>
 
 #include "admin/operator/credential.h"
@@ -99,6 +100,12 @@ static void live(void *argument)
     patience_give_up(life->console, error.message);
 }
 
+static void restart(void *console)
+{
+    reboot(RB_AUTOBOOT);
+    patience_give_up(console, "the kernel does not reboot");
+}
+
 static int start_node(struct life_options *life, struct error *error)
 {
     life->self = recognize_machine(life->config, life->console);
@@ -109,6 +116,8 @@ static int start_node(struct life_options *life, struct error *error)
         return status;
     }
     drives_wait(life);
+    life->restart = restart;
+    life->restart_context = life->console;
 
     struct core **cores = memory_zeroed(life->core_count, sizeof *cores);
     life->cores = cores;

@@ -3,6 +3,6 @@
 
 #include "boot/life.h"
 
-// Fills in the devices and their trouble. It waits for the first drive without limit, and for a
+// Fills in the source of drives. It waits for the first drive without limit, and for a
 // while if the PCI bus or the config's drives_per_node promises more.
 void drives_wait(struct life_options *life);
