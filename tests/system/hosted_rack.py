@@ -6,6 +6,7 @@ import select
 import socket
 import subprocess
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -121,12 +122,12 @@ class FailingLink:
     `config` is the rack's, but with the relay as its admin port.
     """
 
-    def __init__(self, rack: HostedRack, budget: int) -> None:
+    def __init__(self, rack: HostedRack, budget: int, nodes: Sequence[int] = NODES) -> None:
         self.rack = rack
         self.budget = budget
         self.config = rack.write_config("relayed.conf", rack.ports["relay"])
         self.listeners = [
-            socket.create_server((rack.address(node), rack.ports["relay"])) for node in NODES
+            socket.create_server((rack.address(node), rack.ports["relay"])) for node in nodes
         ]
         self.is_open = True
         self.acceptor = threading.Thread(target=self.accept)

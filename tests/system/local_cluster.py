@@ -72,10 +72,13 @@ class LocalCluster:
 
     def up(self, *options: object) -> Result:
         result = self.weft("local", "up", self.directory, *options)
+        self.load_environment()
+        return result
+
+    def load_environment(self) -> None:
         script = 'source "$0" && env --null'
         listing = run("bash", "-c", script, self.directory / "env", **self.identity).stdout
         self.env = dict(line.split("=", 1) for line in listing.split("\0") if line)
-        return result
 
     def down(self) -> None:
         self.weft("local", "down", self.directory)

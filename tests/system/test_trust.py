@@ -1,5 +1,7 @@
 """Who may form and command a cluster, and which drives it may take."""
 
+import json
+import re
 import shutil
 import subprocess
 import time
@@ -32,12 +34,12 @@ def test_booting_changes_nothing_and_says_what_it_waits_for(rack):
     assert (code, health["state"], health["waiting_for"]) == (
         503,
         "unclaimed",
-        "`weft cluster create`",
+        "`weft cluster create`, or `weft node add n3` if the cluster exists",
     )
     assert rack.status()["health"] == "unavailable"
     wait_until(lambda: "waiting for `weft cluster create`" in rack.console(3), "the console")
     assert f"n3 at {rack.address(3)}" in rack.console(3)
-    assert "3b.img (64 MiB) is blank" in rack.console(3)
+    assert re.search(r"3b.img \(64 MiB, serial \w+\) is blank", rack.console(3))
     assert rack.fingerprint() == before
 
 
@@ -68,8 +70,8 @@ def test_only_health_answers_without_the_operators_certificate(rack):
             assert rack.admin(1, path, "--insecure")[0] == 0
             assert rack.admin(1, path, "--insecure", *as_operator(other))[0] == 0
             assert rack.admin(1, path, "--insecure", *as_operator(rack.credential))[0] == 200
-        for path in ("/api/v1/node/claim", "/api/v1/node/start"):
-            assert rack.health(1, path, "--data", "{}")[0] == 403
+        for path in ("node/claim", "node/start", "node/remove", "drive/wipe", "scrub/start"):
+            assert rack.health(1, f"/api/v1/{path}", "--data", "{}")[0] == 403
         assert "credential" in rack.create(status=1, credential=other).stderr
         assert "credential" in run(*rack.command("status", credential=other), status=1).stderr
         if not is_created:
@@ -98,6 +100,9 @@ def test_bad_requests_are_refused_with_a_reason(rack):
         ("/api/v1/node/claim", "{}", 400, "certificate"),
         ("/api/v1/node/start", '{"cluster_id": 7}', 400, "cluster_id"),
         ("/api/v1/node/start", '{"cluster_id": "AAAAAAAAAAAAAAAAAAAAAA=="}', 409, "not claimed"),
+        ("/api/v1/node/admit", '{"name": "n1"}', 503, "waiting for"),
+        ("/api/v1/drive/add", '{"drive": "1a.img"}', 503, "waiting for"),
+        ("/api/v1/drive/wipe", "{}", 404, "no drive"),
         ("/api/v1/node", "{}", 405, "method"),
         ("/api/v1/nothing", "{}", 404, "nothing at this path"),
     ]:
@@ -248,3 +253,40 @@ def test_two_operators_at_once_make_one_cluster(rack):
     creations = [subprocess.Popen(rack.command("cluster", "create")) for _ in range(2)]
     assert 0 in [creation.wait() for creation in creations]
     await_healthy(rack)
+
+
+# Adding makes a connection each for the status, to look, to admit, to claim and to start.
+@pytest.mark.long
+@pytest.mark.parametrize("connections, state, new_id", [(3, "unclaimed", 7), (4, "claimed", 6)])
+def test_an_interrupted_addition_resumes(rack, connections, state, new_id):
+    rack.boot()
+    rack.create()
+    rack.power_off(5)
+    rack.wipe(5)
+    rack.boot(5)
+    with FailingLink(rack, connections, nodes=[1, 5]) as link:
+        refusal = run(*rack.command("node", "add", "n5", config=link.config), status=1).stderr
+    assert "again to resume" in refusal
+    rack.power_off(5)
+    rack.boot(5)
+    assert rack.state(5) == state
+    run(*rack.command("node", "add", "n5"))
+    await_healthy(rack)
+    wanted = [1, 2, 3, 4, new_id]
+    wait_until(lambda: [node["id"] for node in rack.status()["nodes"]] == wanted, wanted)
+
+
+def test_a_drive_of_a_cluster_that_does_not_answer_is_wiped_only_by_force(rack):
+    rack.boot()
+    rack.create()
+    rack.power_off()
+    rack.boot(1, credential=(other := rack.make_credential("other")))
+    listing = json.loads(run(*rack.command("drive", "list", "--json", credential=other)).stdout)
+    before = rack.fingerprint(1)
+    wipes = [rack.command("drive", "wipe", "n1", drive["serial"], credential=other)
+             for drive in listing["drives"]]
+    assert "--force" in run(*wipes[0], status=1).stderr
+    assert rack.fingerprint(1) == before
+    for wipe in wipes:
+        run(*wipe, "--force")
+    assert rack.state(1) == "unclaimed"

@@ -108,6 +108,7 @@ TEST(defaults_are_the_safe_ones)
     CHECK_STR(export->filesystem, "default");
     CHECK_STR(export->path, "/");
     CHECK_EQ(config->cluster.failure_timeout_ms, 1000);
+    CHECK_EQ(config->cluster.rebuild_grace_ms, 5 * 60 * 1000);
     CHECK_EQ(config->network.mtu, 1500);
     CHECK_EQ(config->network.ports.nfs, 2049);
     config_free(config);

@@ -47,6 +47,10 @@ TEST(a_time_needs_its_unit)
     CHECK_EQ(milliseconds, 1500);
     CHECK_EQ(config_parse_duration("250ms", &milliseconds, &error), 0);
     CHECK_EQ(milliseconds, 250);
+    CHECK_EQ(config_parse_duration("7 Days", &milliseconds, &error), 0);
+    CHECK_EQ(milliseconds, 7 * 24 * 3600 * 1000);
+    CHECK_EQ(config_parse_duration("1.5h", &milliseconds, &error), 0);
+    CHECK_STR(config_duration_text(milliseconds).text, "1.5 h");
     CHECK_EQ(config_parse_duration("1000", &milliseconds, &error), -EINVAL);
     CHECK_EQ(config_parse_duration("99999999 min", &milliseconds, &error), -EINVAL);
 }
