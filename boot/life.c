@@ -5,10 +5,12 @@
 #include "base/memory.h"
 #include "boot/life_private.h"
 #include "cluster/formation.h"
+#include "cluster/member.h"
 #include "kernel_glue/reactor.h"
 #include "net/address.h"
 #include "net/tls/authenticator.h"
 
+#define REMOVAL_WATCH_PERIOD (500 * MILLISECOND)
 #define RESTART_DELAY (100 * MILLISECOND) // lets the last replies leave
 
 uint32_t life_core_count(const struct config *config)
@@ -126,8 +128,8 @@ void life_restart(void *argument)
 static void watch_for_removal(void *argument)
 {
     struct life *life = argument;
-    while (map_node(life_map(life), life->node->id)->state != MAP_NODE_REMOVED) {
-        cluster_view_wait(life->node->cores[0].view, NEVER);
+    while (!member_is_removed(life->node->member)) {
+        fiber_sleep(REMOVAL_WATCH_PERIOD);
     }
     struct error error;
     mutex_lock(&life->changing);

@@ -231,6 +231,11 @@ int node_start(const struct node_options *options, struct node **node, struct er
         member_start(start.node->member);
         drive_watch_start(start.node->watch, start.node->member);
     }
+    for (uint32_t i = 0; i < options->drive_count && status == 0; i++) {
+        if (is_ahead_of_map(&start, &options->drives[i])) {
+            node_attach_drive_later(start.node, &options->drives[i]);
+        }
+    }
     map_free(start.map);
     return status;
 }

@@ -384,3 +384,8 @@ void member_start(struct member *member)
     reporter_start(member);
     probes_start(member->probes);
 }
+
+bool member_is_removed(const struct member *member)
+{
+    return member->is_removed;
+}

@@ -63,6 +63,9 @@ void member_attach(struct cluster_view *view, struct rpc *rpc);
 // Joins the cluster in the background, once core 0 is attached.
 void member_start(struct member *member);
 
+// Whether the node has learned that the cluster has removed it. Call it on core 0.
+bool member_is_removed(const struct member *member);
+
 // Any core may make the calls below, and none of them blocks but member_remove_drive().
 
 // Reports from now on that a local drive has failed, so that it is rebuilt at once.

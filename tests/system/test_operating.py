@@ -125,7 +125,7 @@ def test_commands_refuse_what_would_do_harm_and_say_why(stocked):
         ("drive replace 1 drive1.img", "drive 1 itself"),
         ("drive replace 99 drive2.img", "no drive 99"),
         ("drive drain 99", "no drive 99"),
-        ("drive remove 1", "domains"),
+        ("drive remove 1", "is the last of node node1"),
         ("node remove node9", "no node node9"),
         ("node remove node1", "domains"),
         ("node add node9", "no [node node9]"),
