@@ -167,7 +167,7 @@ TEST(a_full_cluster_refuses_writes_stays_readable_and_recovers_after_a_delete)
 static void overwrite_at_random(struct node_core *core, void *sim)
 {
     uint64_t total = fs_space(core->client).total_bytes;
-    uint64_t size = total / 10 / MIB * MIB;
+    uint64_t size = total * 85 / 100 / 6;
     struct twin files[6];
     char name[16];
 
@@ -189,7 +189,7 @@ static void overwrite_at_random(struct node_core *core, void *sim)
     }
 }
 
-TEST(compaction_makes_room_for_random_overwrites)
+TEST(random_overwrites_go_on_at_85_percent_full)
 {
     run_once(overwrite_at_random);
 }
