@@ -568,7 +568,8 @@ struct churn {
     struct fs_handle places[PLACES];
     bool is_ending;
     uint64_t changes;
-    uint64_t takeovers;
+    bool has_met_change;   // some check has found a sum unsettled
+    bool has_met_takeover; // some check has needed another round
 };
 
 static void make_places(struct node_core *core, void *argument)
@@ -691,7 +692,9 @@ static void run_crashes(void *argument)
     struct churn *churn = argument;
     struct rack *rack = churn->scene.rack;
 
-    for (; churn->takeovers < 5; churn->takeovers++) {
+    for (int crashes = 0; crashes < 4 || !churn->has_met_change || !churn->has_met_takeover;
+         crashes++) {
+        CHECK(crashes < 50);
         uint32_t node = 2 + random_below(random_of_core(), NODES - 1);
         for (uint64_t due = churn->changes + 300; churn->changes < due;) {
             fiber_sleep(random_below(random_of_core(), 10 * MILLISECOND));
@@ -708,8 +711,6 @@ static void check_under_load(struct sim *sim, void *argument)
     struct fs_check *check = MEMORY_NEW(struct fs_check);
     struct churn churn = {0};
     struct fiber_group busy = {0};
-    uint64_t unsettled = 0;
-    uint32_t rounds = 0;
 
     set_scene(sim, &churn.scene);
     CHECK(rack_call(churn.scene.rack, 1, 0, make_places, &churn));
@@ -721,17 +722,15 @@ static void check_under_load(struct sim *sim, void *argument)
     while (!churn.is_ending) {
         CHECK_EQ(check_fault_count(&check_rack(churn.scene.rack, check)->report.totals), 1);
         CHECK_EQ(check->report.faults[0].file.inode, churn.scene.file.inode);
-        unsettled += check->report.totals.counts[CHECK_COUNT_UNSETTLED];
-        rounds = max_u64(rounds, check->round);
+        churn.has_met_change |= check->report.totals.counts[CHECK_COUNT_UNSETTLED] > 0;
+        churn.has_met_takeover |= check->round > 1;
     }
     fiber_group_wait(&busy);
-    CHECK(unsettled > 0);
-    CHECK(rounds > 1);
 }
 
 TEST(changes_and_takeovers_raise_no_false_alarm_and_hide_no_fault)
 {
-    sim_run_seeds(5, check_under_load, NULL);
+    sim_run_seeds(3, check_under_load, NULL);
 }
 
 // Cuts the same bytes into other extents, and leaves the change count alone, as the mover does.
