@@ -155,6 +155,7 @@ static void watch_core(void *argument)
 struct drive fleet_claim_drive(struct fleet_node *node, uint32_t bay, const struct cluster_map *map,
                                uint32_t id)
 {
+    ASSERT(map_drive(map, id) != NULL);
     struct drive_identity identity = {.drive_id = id, .node_id = node->id, .chunk_bytes = MIB};
     struct drive drive;
     struct error error;

@@ -15,7 +15,7 @@ struct stripes *stripes_create(const struct cluster_map *map);
 struct stripes *stripes_copy(const struct stripes *stripes);
 
 // A fiber for each core, with its struct fleet_core.
-void stripes_run(void *core);
+void stripes_run(void *argument);
 
 // How many more domains the worst segment can lose, if the drives are as `map` says.
 int32_t stripes_tolerance(const struct stripes *stripes, const struct cluster_map *map);
