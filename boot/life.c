@@ -3,6 +3,7 @@
 #include "admin/api/rest.h"
 #include "admin/version.h"
 #include "base/memory.h"
+#include "boot/drive_watch.h"
 #include "boot/life_private.h"
 #include "cluster/formation.h"
 #include "cluster/member.h"
@@ -200,6 +201,13 @@ static const struct node_report *report(struct admin_node *admin)
     mutex_lock(&life->changing);
     life_review(life);
     mutex_unlock(&life->changing);
+    for (uint32_t i = 0; i < life->bays.count; i++) {
+        struct node_bay *bay = &life->bays.items[i];
+        uint32_t id = bay->inspection.label.identity.drive_id;
+        bay->trouble = bay->is_held && life->phase == NODE_RUNNING
+                           ? drive_watch_trouble(life->node->watch, id)
+                           : NULL;
+    }
     life->survey.report.bays = life->bays.items;
     life->survey.report.bay_count = life->bays.count;
     return &life->survey.report;

@@ -146,8 +146,8 @@ static int let_go(struct life *life, struct node_bay *bay, bool is_unneeded, str
                               fresh.state == DRIVE_CLAIMED ? fresh.label : found->label};
         return node_release_drive(life->node, &drive, error);
     }
-    bool is_in_doubt = found->state == DRIVE_UNREADABLE || found->state == DRIVE_NEWER_FORMAT ||
-                       (found->state == DRIVE_CLAIMED && !is_running);
+    bool is_in_doubt = found->state == DRIVE_CLAIMED || found->state == DRIVE_UNREADABLE ||
+                       found->state == DRIVE_NEWER_FORMAT;
     if (is_in_doubt && !is_unneeded) {
         return error_set(error, -EBUSY,
                          "%s %s, and no cluster has confirmed that it can do without it; if you "

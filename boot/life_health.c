@@ -83,7 +83,7 @@ struct display {
     struct line node;
     struct line drives;
     struct line rebuild;
-    uint64_t rebuild_shown_at;
+    uint64_t rebuild_shown_at; // 0 while there is nothing to move, so that a start shows at once
 };
 
 static struct line describe_node(const struct life *life, const struct node_health *health)
@@ -145,7 +145,8 @@ void life_watch(void *argument)
             bool is_due = display.rebuild_shown_at == 0 ||
                           clock_now() - display.rebuild_shown_at >= PROGRESS_PERIOD;
             if (is_due && show(life, &display.rebuild, describe_rebuild(health.status))) {
-                display.rebuild_shown_at = clock_now();
+                bool is_idle = status_describe_rebuild(&health.status->rebuild).text[0] == '\0';
+                display.rebuild_shown_at = is_idle ? 0 : clock_now();
             }
         }
         if (health.phase == NODE_RUNNING) {

@@ -1,4 +1,5 @@
 // The drives of a running node: node_add_drive() and its kin in boot/node.h.
+#include "admin/api/node.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "boot/node_private.h"
@@ -173,18 +174,16 @@ static int enter_in_map(struct node *node, const struct block_device *device, ui
     struct cluster_status known;
     cluster_status_get(view, &known);
     uint64_t chunk_bytes = (uint64_t)known.map->chunk_blocks * BLOCK_BYTES;
-    struct formation_drive drive = {.chunk_count =
-                                        drive_chunk_count(device->size_bytes, chunk_bytes)};
+    struct formation_drive drive;
     uint32_t abandoned = choose_uuid(node, known.map, device, drive.uuid);
     bool has_leader = known.leader != 0;
     cluster_status_release(&known);
     if (!has_leader) {
         return error_set(error, -ETIMEDOUT, "the cluster has no leader");
     }
-    if (drive.chunk_count == 0 || chunk_bytes < drive_smallest_chunk_bytes(device->size_bytes)) {
-        return error_set(error, -EINVAL, "%s is too %s for the cluster's chunks of %u MiB",
-                         device->name, drive.chunk_count == 0 ? "small" : "large",
-                         (unsigned)(chunk_bytes / MIB));
+    int status = node_count_chunks(device->size_bytes, chunk_bytes, &drive.chunk_count, error);
+    if (status != 0) {
+        return status;
     }
     struct cluster_change change = {
         .type = abandoned != 0 || replaced != 0 ? CLUSTER_REPLACE_DRIVE : CLUSTER_ADD_DRIVES,
@@ -194,7 +193,7 @@ static int enter_in_map(struct node *node, const struct block_device *device, ui
         .drive_count = 1,
     };
     struct cluster_map *map = NULL;
-    int status = cluster_change(view, &change, &map, error);
+    status = cluster_change(view, &change, &map, error);
     if (status != 0) {
         return status;
     }

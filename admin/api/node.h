@@ -28,12 +28,13 @@ enum node_phase node_phase_named(const char *name);
 struct node_bay {
     struct block_device *device;
     struct drive_inspection inspection; // of a drive that is held, as it was when it was taken
-    uint64_t attachment;                // tells it from any other device at the same path
-    bool is_gone;                       // the last scan did not find it
-    bool is_held;                       // the running node has it
-    bool was_lent;                      // to the running node, so it can never be closed
-    bool was_refused;                   // by the running node, and the console has said why
-    uint32_t shown_crc;                 // of the description that the console last showed
+    const char *trouble; // in a report: why the node does not use a drive that it holds, or NULL
+    uint64_t attachment; // tells it from any other device at the same path
+    bool is_gone;        // the last scan did not find it
+    bool is_held;        // the running node has it
+    bool was_lent;       // to the running node, so it can never be closed
+    bool was_refused;    // by the running node, and the console has said why
+    uint32_t shown_crc;  // of the description that the console last showed
 };
 
 struct node_report {

@@ -1,7 +1,7 @@
 #include "admin/api/operations.h"
 
-#include "admin/api/check.h"
 #include "admin/api/changes.h"
+#include "admin/api/check.h"
 #include "admin/api/status.h"
 #include "admin/version.h"
 #include "base/memory.h"
@@ -45,6 +45,7 @@ static void put_bay(struct json drive, const struct node_bay *bay)
     json_put_text(drive, "model", bay->device->model);
     json_put_number(drive, "size_bytes", bay->device->size_bytes);
     json_put_text(drive, "description", bay->inspection.description);
+    json_put_text(drive, "trouble", bay->trouble);
     json_put_flag(drive, "blank",
                   bay->inspection.state == DRIVE_BLANK ||
                       bay->inspection.state == DRIVE_HALF_CLAIMED);

@@ -144,7 +144,8 @@ static void add_drive(struct grid *grid, yyjson_val *drive)
     add_text(grid, id != 0 ? config_size_text(json_get_number(drive, "raw_free_bytes")).text : "");
     add_text(grid, json_get_text(drive, "serial"));
     add_text(grid, json_get_text(drive, "path"));
-    add_cell(grid, "%s", strcmp(state, "unused") == 0 ? json_get_text(drive, "description") : "");
+    add_cell(grid, "%s",
+             json_get_text(drive, strcmp(state, "unused") == 0 ? "description" : "trouble"));
 }
 
 void tables_print_drives(yyjson_val *drives)

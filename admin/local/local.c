@@ -103,7 +103,7 @@ static int find_absent(const struct remote *remote, struct launch *launch, struc
         if (probe.readiness < READINESS_RUNNING) {
             output_note("warning: %s", probe.why.message);
             launch->absent[i] = true;
-            count += !awaits_addition(&probe);
+            count += probe.readiness != READINESS_IDLE || probe.phase != NODE_REMOVED;
         }
     }
     if (count > config->cluster.stripe.parity_pieces) {

@@ -65,6 +65,7 @@ static void put_row(struct json list, const char *node, yyjson_val *drive, yyjso
         json_put_text(row, "model", json_get_text(bay, "model"));
         json_put_number(row, "size_bytes", json_get_number(bay, "size_bytes"));
         json_put_text(row, "description", json_get_text(bay, "description"));
+        json_put_text(row, "trouble", json_get_text(bay, "trouble"));
     }
 }
 

@@ -157,7 +157,9 @@ def test_a_pid_that_was_used_again_is_left_alone(cluster):
 
 def test_health_and_status_follow_the_failures(cluster):
     healthy = {"health": "healthy", "failures_tolerated": 2, "waiting_for": None}
-    assert cluster.health(6) == (200, {**healthy, "node": "node6", "state": "running"})
+    code, health = cluster.health(6)
+    assert code == 200 and health["rebuild"]["left_bytes"] == 0
+    assert {**healthy, "node": "node6", "state": "running"}.items() <= health.items()
 
     os.kill(cluster.pid(1), signal.SIGSTOP)  # it takes connections, and never answers
     status = cluster.await_status(health="degraded", failures_tolerated=1)

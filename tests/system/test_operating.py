@@ -1,6 +1,7 @@
 """Growing, shrinking, mending and scrubbing local clusters that hold data."""
 
 import json
+import os
 import random
 
 import pytest
@@ -174,6 +175,40 @@ def test_a_new_drive_takes_its_share_of_the_data(stocked):
     old, new = (used_bytes(drive) for drive in cluster.node("node2")["drives"])
     assert new > old / 2
     cluster.verify()
+
+
+@pytest.mark.long
+def test_a_drive_that_turns_up_again_is_used_without_a_command(stocked):
+    cluster = stocked("--drives", "2")
+    shelf = cluster.directory / "shelf"
+    cluster.local("add-drive", 5, "--blank")
+    cluster.kill(4)
+    cluster.drive(4, 1).rename(shelf)
+    cluster.start(4)
+    cluster.await_status(failures_tolerated=1, drives_away=1)
+    shelf.replace(cluster.drive(5, 3))
+    cluster.await_whole(drives_up=12)
+    assert len(cluster.node("node5")["drives"]) == 3
+    cluster.kill(2, 3)
+    cluster.verify()
+
+
+@pytest.mark.long
+@pytest.mark.skipif(os.geteuid() != 0, reason="a network namespace needs root")
+def test_a_cluster_on_lwip_grows_and_shrinks(new_cluster):
+    cluster = new_cluster()
+    cluster.up("--drive-size", "256M", "--net", "lwip")
+    content = random.randbytes(8 * MIB)
+    cluster.write("file", content)
+    cluster.weft("local", "add-node", cluster.directory)
+    cluster.weft("local", "add-drive", cluster.directory, 7)
+    cluster.weft("node", "drain", "node3", "--wait")
+    wait_until(lambda: "restarting" in cluster.log(3), "node 3 to restart")
+    wait_until(lambda: (cluster.health(3)[1] or {}).get("state") == "removed", "node 3")
+    cluster.down()
+    cluster.up()
+    cluster.await_status(health="healthy", node_count=6, drive_count=7)
+    assert cluster.read("file", node=7) == content
 
 
 @pytest.mark.long

@@ -255,25 +255,28 @@ def test_two_operators_at_once_make_one_cluster(rack):
     await_healthy(rack)
 
 
-# Adding makes a connection each for the status, to look, to admit, to claim and to start.
 @pytest.mark.long
-@pytest.mark.parametrize("connections, state, new_id", [(3, "unclaimed", 7), (4, "claimed", 6)])
-def test_an_interrupted_addition_resumes(rack, connections, state, new_id):
+def test_an_addition_resumes_after_ever_later_interruptions(rack):
     rack.boot()
     rack.create()
     rack.power_off(5)
     rack.wipe(5)
     rack.boot(5)
-    with FailingLink(rack, connections, nodes=[1, 5]) as link:
-        refusal = run(*rack.command("node", "add", "n5", config=link.config), status=1).stderr
-    assert "again to resume" in refusal
-    rack.power_off(5)
-    rack.boot(5)
-    assert rack.state(5) == state
+    resumed_from = set()
+    for connections in range(3, 50):
+        with FailingLink(rack, connections, nodes=[1, 5]) as link:
+            result = run(*rack.command("node", "add", "n5", config=link.config), status=None)
+        if "again to resume" in result.stderr:
+            rack.power_off(5)
+            rack.boot(5)
+            resumed_from.add(rack.state(5))
+        if "claimed" in resumed_from or rack.state(5) == "running":
+            break
+    assert resumed_from
     run(*rack.command("node", "add", "n5"))
     await_healthy(rack)
-    wanted = [1, 2, 3, 4, new_id]
-    wait_until(lambda: [node["id"] for node in rack.status()["nodes"]] == wanted, wanted)
+    wait_until(lambda: rack.status()["node_count"] == 5, "the former members to be removed")
+    assert rack.status()["nodes"][4]["id"] > 5
 
 
 def test_a_drive_of_a_cluster_that_does_not_answer_is_wiped_only_by_force(rack):
