@@ -42,8 +42,10 @@ static inline const uint8_t *wire_take(struct wire_reader *reader, size_t size)
         return NULL;
     }
     const uint8_t *bytes = reader->next;
-    reader->next += size;
-    reader->remaining -= size;
+    if (size > 0) { // an empty reader may be at NULL, to which C lets not even 0 be added
+        reader->next += size;
+        reader->remaining -= size;
+    }
     return bytes;
 }
 
