@@ -27,6 +27,13 @@ void births_destroy(struct births *births)
     free(births);
 }
 
+// Numbers choose shards, so one from a peer or a drive is checked before it is used.
+static bool is_loan_of(uint64_t first, uint32_t lender)
+{
+    return inode_shard(first) == lender && first % LOAN_NUMBERS == 0 &&
+           first != shard_handle(lender).inode;
+}
+
 static int borrow(struct operation *operation, uint64_t lender)
 {
     struct shard *shard = operation->shard;
@@ -42,6 +49,7 @@ static int borrow(struct operation *operation, uint64_t lender)
 
         status = operation_call(operation, &call);
         uint64_t first = wire_get_u64(&call.rpc.results);
+        call.rpc.results.failed |= !is_loan_of(first, (uint32_t)lender);
         status = shard_call_end(&call, status);
         if (status == 0) {
             peer->next_number = first;
@@ -92,6 +100,7 @@ static int lend(struct operation *operation, void *argument)
     key_of_shard(&key, KEYS_NEXT_LOAN, 0, 0);
     if (operation_get(operation, &key, &stored)) {
         loan->first = wire_get_u64(&stored);
+        stored.failed |= !is_loan_of(loan->first, operation->shard->id);
         operation_check(operation, &stored, "the next loan");
     }
     if (inode_shard(loan->first + LOAN_NUMBERS) != operation->shard->id) {
