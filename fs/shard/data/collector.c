@@ -111,7 +111,8 @@ static int compact(struct operation *operation, uint64_t id, uint64_t use)
     struct segment_record record;
 
     int status = segments_fetch(operation, id, &record);
-    if (status != 0 || !gains_space(operation->shard, &record, use)) {
+    // An empty one is found here only if the index is wrong, and must not pass for progress.
+    if (status != 0 || record.live_blocks == 0 || !gains_space(operation->shard, &record, use)) {
         return status == -ENOENT ? 0 : status;
     }
     status = evacuation_run(operation->shard, &record.segment);
