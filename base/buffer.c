@@ -62,12 +62,18 @@ static void buffer_retire(struct buffer *buffer)
     struct core *core = core_current();
 
     if (buffer->size_class == BUFFER_CLASS_COUNT || core == NULL ||
-        core->buffers.idle_bytes + class_bytes(buffer->size_class) > POOL_BYTES_MAX) {
+        core->buffers.idle_bytes + class_bytes(buffer->size_class) >
+            POOL_BYTES_MAX - core->buffers.forgone_bytes) {
         buffer_free(buffer);
         return;
     }
     core->buffers.idle_bytes += class_bytes(buffer->size_class);
     list_append(&core->buffers.idle[buffer->size_class], &buffer->link);
+}
+
+void buffer_pool_limit(size_t idle_bytes)
+{
+    core_current()->buffers.forgone_bytes = POOL_BYTES_MAX - min_u64(idle_bytes, POOL_BYTES_MAX);
 }
 
 void buffer_pool_destroy(struct buffer_pool *pool)

@@ -8,6 +8,9 @@
 
 struct buffer;
 
+// Lowers the bytes of idle buffers that the current core keeps, from 32 MiB.
+void buffer_pool_limit(size_t idle_bytes);
+
 // A range of a buffer, holding one reference to it. A zeroed slice is empty, and can be released.
 struct slice {
     struct buffer *buffer;

@@ -49,6 +49,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+static inline uint64_t clamp_u64(uint64_t value, uint64_t least, uint64_t most)
+{
+    return min_u64(max_u64(value, least), most);
+}
+
 static inline uint64_t divide_up(uint64_t value, uint64_t unit)
 {
     return (value + unit - 1) / unit;

@@ -14,6 +14,7 @@
 struct buffer_pool {
     struct list idle[BUFFER_CLASS_COUNT];
     size_t idle_bytes;
+    size_t forgone_bytes; // by which its limit has been lowered
 };
 
 struct scheduler {

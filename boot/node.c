@@ -10,6 +10,13 @@
 #include "net/address.h"
 #include "nvme/node_state.h"
 
+// In 32nds of a core's memory. The last one is left for the program and its HTTP ports.
+#define MEMORY_PARTS 32
+#define SHARD_PARTS 16
+#define NFS_PARTS 7
+#define RPC_PARTS 6
+#define IDLE_BUFFER_PARTS 2
+
 struct start;
 
 // A step of the start, for one core.
@@ -130,6 +137,13 @@ static struct net_address rpc_address(const struct start *start)
     return map_node(start->map, start->node->id)->address;
 }
 
+// With less than the least that a node can have, queues could not hold a few of the largest calls.
+static uint64_t queue_memory(const struct node_options *options, uint64_t parts)
+{
+    uint64_t core_bytes = max_u64(options->memory_bytes / options->core_count, CONFIG_MEMORY_MIN);
+    return core_bytes / MEMORY_PARTS * parts;
+}
+
 static int start_services(struct start *start, uint32_t index, struct error *error)
 {
     const struct node_options *options = start->options;
@@ -138,6 +152,7 @@ static int start_services(struct start *start, uint32_t index, struct error *err
     core->core = options->cores[index];
     core->network = options->networks[index];
     core->view = member_view(node->member, index);
+    buffer_pool_limit(queue_memory(options, IDLE_BUFFER_PARTS));
     core->rpc = rpc_create(&(struct rpc_options){
         .network = core->network,
         .node = node->id,
@@ -146,12 +161,13 @@ static int start_services(struct start *start, uint32_t index, struct error *err
         .resolve = member_resolve,
         .resolve_context = core->view,
         .connect_timeout = 2 * cluster_view_failure_timeout(core->view),
+        .memory_bytes = queue_memory(options, RPC_PARTS),
     });
     member_attach(core->view, core->rpc);
     chunk_service_start(core->rpc, find_store, node);
     core->ec = ec_create(core->rpc, core->view);
     shard_host_start(node->shard_hosts, core->rpc, core->view, core->ec,
-                     options->memory_bytes / 2 / options->core_count);
+                     options->memory_bytes / options->core_count / MEMORY_PARTS * SHARD_PARTS);
     core->client = fs_client_create(node->clients, core->rpc, core->view, core->ec);
     return 0;
 }
@@ -173,6 +189,7 @@ static int open_ports(struct start *start, uint32_t index, struct error *error)
         .client = core->client,
         .view = core->view,
         .ip = rpc_address(start).ip,
+        .memory_bytes = queue_memory(start->options, NFS_PARTS),
         .nfs_port = nfs->nfs_port,
         .mount_port = nfs->mount_port,
         .portmap_port = nfs->portmap_port,

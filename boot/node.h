@@ -59,7 +59,7 @@ struct node_options {
     uint64_t failure_timeout; // 0 for the default
     uint64_t grace_period;    // likewise
     uint64_t scrub_period;    // likewise
-    uint64_t memory_bytes;    // of the whole node; half of it is for the shards' caches
+    uint64_t memory_bytes;    // of the whole node; docs/memory.md says how it is spent
     struct node_nfs_options nfs;
 };
 

@@ -57,6 +57,14 @@ static int serve_read(struct chunk_store *store, const struct chunk_request *chu
     return 0;
 }
 
+static size_t measure_read(struct wire_reader arguments)
+{
+    struct chunk_request chunk;
+
+    chunk_request_decode(&arguments, &chunk);
+    return chunk.count * BLOCK_BYTES;
+}
+
 static int serve_free(struct chunk_store *store, const struct chunk_request *chunk,
                       struct rpc_request *request)
 {
@@ -129,4 +137,5 @@ void chunk_service_start(struct rpc *rpc, chunk_store_finder find, void *context
         *method = (struct method){handlers[i].handler, service};
         rpc_register(rpc, handlers[i].number, dispatch, method);
     }
+    rpc_set_measure(rpc, CHUNK_METHOD_READ, measure_read);
 }

@@ -30,6 +30,8 @@ struct connection {
     struct stream *stream;
     size_t references;
     bool broken;
+    struct connection_pool *pool;
+    struct connection_pool own_pool; // unless it has joined another
 
     struct slice input;
     size_t start;
@@ -54,7 +56,15 @@ struct connection *connection_create(struct stream *stream)
     connection->stream = stream;
     connection->references = 1;
     connection->window = WINDOW_MIN_BYTES;
+    connection->own_pool.input_limit_bytes = SIZE_MAX;
+    connection->pool = &connection->own_pool;
     return connection;
+}
+
+void connection_join(struct connection *connection, struct connection_pool *pool)
+{
+    ASSERT(connection->input.size == 0 && connection->queued_bytes == 0);
+    connection->pool = pool;
 }
 
 void connection_retain(struct connection *connection)
@@ -62,10 +72,17 @@ void connection_retain(struct connection *connection)
     connection->references++;
 }
 
+static void replace_input(struct connection *connection, struct slice input)
+{
+    connection->pool->input_bytes += input.size - connection->input.size;
+    slice_release(&connection->input);
+    connection->input = input;
+}
+
 static void destroy(struct connection *connection)
 {
     stream_close(connection->stream);
-    slice_release(&connection->input);
+    replace_input(connection, (struct slice){0});
     free(connection);
 }
 
@@ -139,6 +156,9 @@ static int64_t receive(struct connection *connection, void *into, size_t capacit
 static void make_room(struct connection *connection, size_t size)
 {
     size_t buffered = buffered_bytes(connection);
+    if (connection->pool->input_bytes > connection->pool->input_limit_bytes) {
+        connection->window = WINDOW_MIN_BYTES;
+    }
     if (buffered == 0 && connection->input.size > 0 && slice_is_sole_owner(connection->input)) {
         connection->start = 0;
         connection->end = 0;
@@ -152,15 +172,14 @@ static void make_room(struct connection *connection, size_t size)
     if (buffered > 0) {
         memcpy(fresh.data, connection->input.data + connection->start, buffered);
     }
-    slice_release(&connection->input);
-    connection->input = fresh;
+    replace_input(connection, fresh);
     connection->start = 0;
     connection->end = buffered;
 }
 
 static void shrink_input(struct connection *connection)
 {
-    slice_release(&connection->input);
+    replace_input(connection, (struct slice){0});
     connection->start = 0;
     connection->end = 0;
     connection->window = WINDOW_MIN_BYTES;
@@ -299,6 +318,7 @@ static void write_batches(void *argument)
             connection_shutdown(connection);
         }
         connection->queued_bytes -= batch.size;
+        connection->pool->queued_bytes -= batch.size;
         payload_release(&batch);
         waitlist_wake_all(&connection->written);
     }
@@ -309,6 +329,7 @@ static void write_batches(void *argument)
 static void note_queued(struct connection *connection, size_t size)
 {
     connection->queued_bytes += size;
+    connection->pool->queued_bytes += size;
     if (!connection->has_writer) {
         connection->has_writer = true;
         fiber_spawn(write_batches, connection);
@@ -351,6 +372,15 @@ void connection_send_payload(struct connection *connection, const struct payload
 size_t connection_queued_bytes(const struct connection *connection)
 {
     return connection->queued_bytes;
+}
+
+void connection_flush(struct connection *connection)
+{
+    if (!connection->broken) {
+        ASSERT(connection->queued_bytes == 0);
+        connection->stream->holds_nothing = true;
+        stream_write(connection->stream, &(struct payload){0});
+    }
 }
 
 int connection_wait_queued(struct connection *connection, size_t limit, uint64_t deadline)

@@ -21,6 +21,16 @@ struct connection;
 struct connection *connection_create(struct stream *stream);
 void connection_retain(struct connection *connection);
 
+// What a server's connections hold between them. Zero it, and set the limit.
+struct connection_pool {
+    size_t input_limit_bytes; // past it, a connection reads no further ahead than it must
+    size_t input_bytes;
+    size_t queued_bytes;
+};
+
+// Call it before any read or send. The pool must outlast the connection.
+void connection_join(struct connection *connection, struct connection_pool *pool);
+
 // Never blocks. After the last reference, queued bytes get some seconds to leave, and the stream is
 // closed.
 void connection_release(struct connection *connection);
@@ -66,6 +76,10 @@ void connection_send_payload(struct connection *connection, const struct payload
 
 // The bytes that the stream has not accepted yet. Senders keep this bounded.
 size_t connection_queued_bytes(const struct connection *connection);
+
+// Waits until the stream holds nothing back, or the connection is shut down. Call it last, when
+// nothing is queued.
+void connection_flush(struct connection *connection);
 
 // Waits until at most `limit` bytes are queued. Returns 0, -ETIMEDOUT or -ECONNRESET.
 int connection_wait_queued(struct connection *connection, size_t limit, uint64_t deadline);

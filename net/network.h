@@ -35,6 +35,9 @@ struct stream {
     const struct stream_operations *operations;
     struct net_address local;
     struct net_address remote;
+    // Its owner may set this, to have each write wait until the stream holds none of its bytes
+    // back. That is slower, but leaves no memory with a peer that does not read.
+    bool holds_nothing;
 };
 
 // Runs in a new fiber for each connection, and owns the stream.

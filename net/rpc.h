@@ -38,6 +38,7 @@ struct rpc_options {
     bool (*resolve)(void *context, uint32_t node, struct net_address *address);
     void *resolve_context;
     uint64_t connect_timeout; // for the connection and its handshake
+    uint64_t memory_bytes;    // from which net/rpc/limits.h follows; 0 for the highest limits
 };
 
 struct rpc;
@@ -63,17 +64,19 @@ typedef int (*rpc_handler)(void *context, struct rpc_request *request);
 
 // Services call each other over shared connections, so a full one never stops a connection from
 // being read. Instead each has its own budget on each core, which local calls share: so many
-// requests and bytes may run, so many more wait in order, and the rest are answered -EBUSY.
-#define RPC_RUNNING_MAX 1024
-#define RPC_RUNNING_BYTES_MAX (256 * MIB)
-#define RPC_WAITING_MAX 16384
-#define RPC_WAITING_BYTES_MAX (256 * MIB)
-
+// requests may run, others wait in order, and those for which no memory is left are answered
+// -EBUSY.
 void rpc_register(struct rpc *rpc, uint16_t method, rpc_handler handler, void *context);
 
 // Requests from a peer that `admits` turns down are answered -EKEYREVOKED. It must not block.
 typedef bool (*rpc_gate)(void *context, uint32_t peer);
 void rpc_set_gate(struct rpc *rpc, rpc_gate admits, void *context);
+
+// Tells from a request's arguments how large its reply's payload can be.
+typedef size_t (*rpc_measure)(struct wire_reader arguments);
+
+// For a registered method whose replies can be large, so that its budget counts them too.
+void rpc_set_measure(struct rpc *rpc, uint16_t method, rpc_measure measure);
 
 struct rpc_call {
     uint32_t node;

@@ -18,6 +18,7 @@
 #define SEND_SLICES_MAX 1024        // the kernel's UIO_MAXIOV
 #define DISCARD_BYTES_MAX (4 * MIB) // at a time
 #define LINGER_PAUSE_MAX (100 * MILLISECOND)
+#define LINGERING_MAX 256 // beyond these, the kernel alone delivers what it has taken
 
 struct socket_stream {
     struct stream stream;
@@ -138,6 +139,14 @@ void socket_streams_flush(struct socket_streams *streams)
     }
 }
 
+// Behind a full kernel nothing is gained by queueing more, and the writer counts what waits with
+// it.
+static bool writer_must_wait(const struct socket_stream *stream)
+{
+    bool takes_no_more = stream->kernel_is_full || stream->stream.holds_nothing;
+    return takes_no_more ? stream->queue.count > 0 : send_queue_is_full(&stream->queue);
+}
+
 static int write_stream(struct stream *base, const struct payload *payload)
 {
     struct socket_stream *stream = stream_of(base);
@@ -148,7 +157,7 @@ static int write_stream(struct stream *base, const struct payload *payload)
     if (!stream->is_sending && stream->queue.count > 0) {
         schedule_send(stream);
     }
-    while (stream->send_failure == 0 && send_queue_is_full(&stream->queue)) {
+    while (stream->send_failure == 0 && writer_must_wait(stream)) {
         waitlist_wait(&stream->progress);
     }
     return stream->send_failure;
@@ -224,15 +233,18 @@ static void linger(void *argument)
         waitlist_wait_until(&stream->progress, clock_now() + pause);
         pause = min_u64(2 * pause, LINGER_PAUSE_MAX);
     }
+    stream->streams->lingering_count--;
     finish(stream);
 }
 
 static void close_stream(struct stream *base)
 {
     struct socket_stream *stream = stream_of(base);
-    if (is_settled(stream)) {
+    if (is_settled(stream) ||
+        (!stream->is_sending && stream->streams->lingering_count >= LINGERING_MAX)) {
         finish(stream);
     } else {
+        stream->streams->lingering_count++;
         fiber_spawn(linger, stream);
     }
 }
@@ -251,7 +263,11 @@ struct stream *socket_stream_create(struct socket_streams *streams, int socket,
     getsockname(socket, (struct sockaddr *)&local, &(socklen_t){sizeof local});
 
     struct socket_stream *stream = MEMORY_NEW(struct socket_stream);
-    stream->stream = (struct stream){&stream_operations, address_from_kernel(&local), remote};
+    stream->stream = (struct stream){
+        .operations = &stream_operations,
+        .local = address_from_kernel(&local),
+        .remote = remote,
+    };
     stream->streams = streams;
     stream->socket = socket;
     stream->quiet_send.complete = quiet_send_completed;

@@ -10,6 +10,7 @@
 struct socket_streams {
     struct list all;
     struct list unflushed;
+    size_t lingering_count;
 };
 
 // Takes over a connected socket.

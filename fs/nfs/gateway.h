@@ -12,14 +12,11 @@
 #define NFS_PROGRAM 100003
 #define MOUNT_PROGRAM 100005
 
-// The most fibers that fetch attributes for directory listings at once.
-#define NFS_FETCHES_MAX 512
-
 struct nfs_gateway {
     struct nfs_server_options options;
     struct onc_service service;
     struct nfs_exports exports;
-    struct semaphore fetches;
+    struct semaphore fetches;  // of attributes for listings, each a fiber; FS_LIST_MAX or more
     uint64_t next_refusal_log; // the monotonic time before which none is logged
 };
 

@@ -26,13 +26,13 @@ static bool is_new_port(const uint16_t *ports, size_t index)
     return ports[index] != 0;
 }
 
-static int open_ports(struct nfs_gateway *gateway, struct error *error)
+static int open_ports(struct nfs_gateway *gateway, struct onc_limits limits, struct error *error)
 {
     const struct nfs_server_options *options = &gateway->options;
     // Those with UDP come first, so that a shared port gets it.
     const uint16_t ports[] = {options->portmap_port, options->mount_port, options->nfs_port};
     const size_t udp_port_count = 2;
-    struct onc_tcp *tcp = onc_tcp_create(&gateway->service);
+    struct onc_tcp *tcp = onc_tcp_create(&gateway->service, limits);
 
     for (size_t i = 0; i < ARRAY_LENGTH(ports); i++) {
         if (!is_new_port(ports, i)) {
@@ -57,9 +57,10 @@ int nfs_server_start(const struct nfs_server_options *options, struct error *err
 {
     // Ports stay open for the life of the node, also after a failure, and so does this.
     struct nfs_gateway *gateway = MEMORY_NEW(struct nfs_gateway);
+    struct onc_limits limits = onc_limits(options->memory_bytes);
 
     gateway->options = *options;
-    gateway->fetches.available = NFS_FETCHES_MAX;
+    gateway->fetches.available = max_u64(limits.calls / 2, FS_LIST_MAX);
     gateway->service = (struct onc_service){
         .programs = programs,
         .program_count = ARRAY_LENGTH(programs),
@@ -67,5 +68,5 @@ int nfs_server_start(const struct nfs_server_options *options, struct error *err
         .knows = knows,
     };
     nfs_exports_init(&gateway->exports, options->exports, options->export_count);
-    return open_ports(gateway, error);
+    return open_ports(gateway, limits, error);
 }

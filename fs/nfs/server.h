@@ -15,7 +15,8 @@ struct nfs_server_options {
     struct network *network;
     struct fs_client *client;
     struct cluster_view *view;
-    uint32_t ip; // the node's address, in host byte order
+    uint32_t ip;           // the node's address, in host byte order
+    uint64_t memory_bytes; // for this core's connections and calls; 0 for the highest limits
     // Any may be the same, and 0 leaves one closed. Every open port answers all three programs on
     // TCP. The ports of MOUNT and the port mapper answer those two on UDP as well.
     uint16_t nfs_port;

@@ -16,10 +16,14 @@
 #define DEFAULT_TIMEOUT (30 * SECOND)
 #define DRAIN_TIME SECOND
 
+// Only a client that reads nothing makes a response of this size wait, so it may be displaced.
+#define SMALL_RESPONSE_BYTES (64 * KIB)
+
 struct http_server {
     struct http_server_options options;
     size_t client_count;
-    struct list waiting; // clients that have not delivered their next request, longest first
+    struct list
+        waiting; // clients that are due to send a request or take a small response, longest first
 };
 
 // Lives on the stack of its connection's fiber.
@@ -175,6 +179,7 @@ static bool serve_request(struct client *client, struct http_message *message)
     set_waiting(client, false);
     struct http_response response = {.status = HTTP_STATUS_OK};
     options->handler(options->context, &request, &response);
+    set_waiting(client, response.body.size <= SMALL_RESPONSE_BYTES);
     struct http_delivery delivery = {
         .omits_body = llhttp_get_method(&message->parser) == HTTP_HEAD,
         .keeps_alive = message->keeps_alive,
@@ -220,6 +225,7 @@ void http_server_serve(void *server, struct stream *stream)
         stream_close(stream);
         return;
     }
+    stream->holds_nothing = true;
     client.server->client_count++;
     set_waiting(&client, true);
 

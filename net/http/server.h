@@ -45,7 +45,8 @@ struct http_server_options {
     void *context;
     const struct tls_options *tls; // NULL for plain HTTP; read anew for each connection
     size_t body_max_bytes;         // 1 MiB
-    // 256. One more displaces the connection that has waited longest for a request, if any does.
+    // 256. One more displaces the client that has been longest in sending a request, or in taking a
+    // small response, if there is one.
     size_t connections_max;
     // 30 s: for a handshake, for a request to start, for it to arrive whole, and for each 256 KiB
     // of a response to be taken.

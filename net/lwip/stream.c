@@ -136,6 +136,12 @@ static int64_t read_stream(struct stream *base, void *into, size_t capacity, uin
     return (int64_t)size;
 }
 
+static bool writer_must_wait(const struct lwip_stream *stream)
+{
+    return stream->stream.holds_nothing ? stream->unsent.count > 0
+                                        : send_queue_is_full(&stream->unsent);
+}
+
 static int write_stream(struct stream *base, const struct payload *payload)
 {
     struct lwip_stream *stream = stream_of(base);
@@ -143,7 +149,7 @@ static int write_stream(struct stream *base, const struct payload *payload)
         send_queue_append(&stream->unsent, payload);
         touch(stream);
     }
-    while (send_queue_is_full(&stream->unsent)) {
+    while (writer_must_wait(stream)) {
         waitlist_wait(&stream->writers);
     }
     return stream->pcb != NULL ? 0 : -ECONNRESET;
@@ -319,7 +325,7 @@ static bool serve(struct lwip_stream *stream, uint64_t now)
     stream->is_touched = false;
     stream->streams->next_expiry = min_u64(stream->streams->next_expiry, next_expiry(stream));
     if (stream->wire_mss == 0 || list_is_empty(&stream->writers.waiters) ||
-        send_queue_is_full(&stream->unsent)) {
+        writer_must_wait(stream)) {
         return false;
     }
     waitlist_wake_all(&stream->writers);

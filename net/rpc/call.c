@@ -8,6 +8,8 @@ struct rpc *rpc_create(const struct rpc_options *options)
     ASSERT(options->connect_timeout > 0);
     struct rpc *rpc = MEMORY_NEW(struct rpc);
     rpc->options = *options;
+    rpc->limits = rpc_limits(options->memory_bytes);
+    rpc->caller_pool.input_limit_bytes = rpc->limits.read_ahead_bytes;
     return rpc;
 }
 

@@ -4,8 +4,6 @@
 #include "net/address.h"
 #include "net/rpc/state.h"
 
-#define STRANGERS_MAX 256
-
 // Both live on the stack of the connection's fiber.
 struct stranger {
     struct list_link link;
@@ -24,7 +22,7 @@ struct caller {
 // gets a fair time first, or no handshake would ever finish while a large cluster starts.
 static bool make_room_for_stranger(struct rpc *rpc, uint64_t now)
 {
-    if (rpc->strangers.count < STRANGERS_MAX) {
+    if (rpc->strangers.count < rpc->limits.strangers) {
         return true;
     }
     struct stranger *oldest = CONTAINER_OF(rpc->strangers.first, struct stranger, link);
@@ -57,7 +55,7 @@ static int serve_requests(struct rpc *rpc, struct connection *connection, uint32
 {
     for (;;) {
         // A caller always reads its replies, so this cannot close a cycle of waits.
-        int status = connection_wait_queued(connection, RPC_QUEUED_BYTES_MAX, NEVER);
+        int status = connection_wait_queued(connection, rpc->limits.queued_bytes, NEVER);
         if (status != 0) {
             return status;
         }
@@ -116,6 +114,7 @@ static void accept_peer(void *context, struct stream *stream)
 
     // We answer even a hello that we refuse, so that the caller can report why.
     struct connection *connection = connection_create(stream);
+    connection_join(connection, &rpc->caller_pool);
     struct rpc_hello hello;
     status = rpc_hello_receive(connection, deadline, &hello);
     rpc_hello_send(connection, rpc->options.node, 0);

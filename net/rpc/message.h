@@ -14,9 +14,6 @@
 
 #include "net/connection.h"
 
-// A connection with more than this queued takes no more calls, or is not read.
-#define RPC_QUEUED_BYTES_MAX (32 * MIB)
-
 struct rpc_hello {
     uint32_t node;
     uint32_t core; // with the lane in its upper half

@@ -256,7 +256,7 @@ static int send_and_wait(struct link *link, struct rpc_call *call, uint64_t dead
 static int call_on_link(struct link *link, struct rpc_call *call, uint64_t deadline)
 {
     bool has_waited = link->state == LINK_OPENING ||
-                      connection_queued_bytes(link->connection) > RPC_QUEUED_BYTES_MAX;
+                      connection_queued_bytes(link->connection) > link->rpc->limits.queued_bytes;
     if (link->state == LINK_OPENING) {
         waitlist_wait_until(&link->changed, deadline);
     }
@@ -265,7 +265,7 @@ static int call_on_link(struct link *link, struct rpc_call *call, uint64_t deadl
     }
 
     uint64_t received_bytes = connection_received_bytes(link->connection);
-    if (connection_wait_queued(link->connection, RPC_QUEUED_BYTES_MAX, deadline) != 0) {
+    if (connection_wait_queued(link->connection, link->rpc->limits.queued_bytes, deadline) != 0) {
         probe_if_silent(link, received_bytes);
         return -ENOTCONN;
     }

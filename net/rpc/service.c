@@ -3,12 +3,6 @@
 #include "base/memory.h"
 #include "net/rpc/state.h"
 
-#define SPARE_JOBS_MAX RPC_RUNNING_MAX
-
-// Reading stops at RPC_QUEUED_BYTES_MAX, but requests that were read before then could still pile
-// up replies for a peer that takes none. Past this, they are refused.
-#define BACKLOG_BYTES_MAX (4 * RPC_QUEUED_BYTES_MAX)
-
 // A request, from its arrival to its reply.
 struct job {
     struct list_link link; // waiting, or spare
@@ -28,7 +22,14 @@ struct job {
 void rpc_register(struct rpc *rpc, uint16_t method, rpc_handler handler, void *context)
 {
     ASSERT(method < RPC_METHOD_LIMIT);
-    rpc->methods[method] = (struct rpc_method){.handler = handler, .context = context};
+    rpc->methods[method].handler = handler;
+    rpc->methods[method].context = context;
+}
+
+void rpc_set_measure(struct rpc *rpc, uint16_t method, rpc_measure measure)
+{
+    ASSERT(method < RPC_METHOD_LIMIT);
+    rpc->methods[method].measure = measure;
 }
 
 void rpc_set_gate(struct rpc *rpc, rpc_gate admits, void *context)
@@ -82,11 +83,20 @@ static void job_finish(struct job *job, int status)
     payload_release(&job->request.payload);
     payload_release(&job->request.reply_payload);
 
-    if (job->rpc->spare_jobs.count < SPARE_JOBS_MAX) {
+    if (job->rpc->spare_jobs.count < job->rpc->limits.running) {
         list_append(&job->rpc->spare_jobs, &job->link);
     } else {
         free(job);
     }
+}
+
+// A caller that takes no replies is no longer read, but the requests that were read before then
+// could still pile them up.
+static bool has_backlog(const struct rpc *rpc, const struct connection *connection)
+{
+    size_t limit = rpc->limits.unsent_bytes;
+    return rpc->caller_pool.queued_bytes > limit &&
+           connection_queued_bytes(connection) > limit / max_u64(rpc->callers.count, 1);
 }
 
 static bool can_be_answered(const struct job *job)
@@ -94,8 +104,7 @@ static bool can_be_answered(const struct job *job)
     if (job->connection == NULL) {
         return job->local != NULL;
     }
-    return !connection_is_broken(job->connection) &&
-           connection_queued_bytes(job->connection) <= BACKLOG_BYTES_MAX;
+    return !connection_is_broken(job->connection) && !has_backlog(job->rpc, job->connection);
 }
 
 static int call_handler(struct job *job)
@@ -121,32 +130,12 @@ static struct rpc_budget *budget_of(const struct job *job)
     return &job->rpc->budgets[job->method / RPC_METHODS_PER_SERVICE];
 }
 
-static bool has_room_to_run(const struct rpc_budget *budget, const struct job *job)
-{
-    return budget->running < RPC_RUNNING_MAX &&
-           budget->running_bytes + job->cost_bytes <= RPC_RUNNING_BYTES_MAX;
-}
-
 static void run(void *argument);
 
 static void start(struct rpc_budget *budget, struct job *job)
 {
     budget->running++;
-    budget->running_bytes += job->cost_bytes;
     fiber_spawn(run, job);
-}
-
-static void start_waiting(struct rpc_budget *budget)
-{
-    while (!list_is_empty(&budget->waiting)) {
-        struct job *job = CONTAINER_OF(budget->waiting.first, struct job, link);
-        if (!has_room_to_run(budget, job)) {
-            return;
-        }
-        list_remove(&budget->waiting, &job->link);
-        budget->waiting_bytes -= job->cost_bytes;
-        start(budget, job);
-    }
 }
 
 static void run(void *argument)
@@ -160,9 +149,11 @@ static void run(void *argument)
     int status = can_be_answered(job) ? call_handler(job) : -EBUSY;
 
     budget->running--;
-    budget->running_bytes -= job->cost_bytes;
+    budget->held_bytes -= job->cost_bytes;
     job_finish(job, status);
-    start_waiting(budget);
+    if (!list_is_empty(&budget->waiting)) {
+        start(budget, CONTAINER_OF(list_take_first(&budget->waiting), struct job, link));
+    }
 }
 
 static void copy_if_small(struct slice *slice)
@@ -187,7 +178,15 @@ static void enqueue(struct rpc_budget *budget, struct job *job)
         payload_append(&request->payload, payload);
     }
     list_append(&budget->waiting, &job->link);
-    budget->waiting_bytes += job->cost_bytes;
+}
+
+static size_t cost_of(const struct job *job)
+{
+    rpc_measure measure = job->rpc->methods[job->method].measure;
+    size_t reply_bytes = measure != NULL ? measure(job->request.arguments) : 0;
+
+    return sizeof *job + job->arguments.size + job->request.payload.size +
+           min_u64(reply_bytes, RPC_PAYLOAD_MAX);
 }
 
 // Returns 0 if the job will run, or else the status that the caller must finish it with.
@@ -200,15 +199,20 @@ static int admit(struct job *job)
         return -ENOSYS;
     }
 
+    const struct rpc_limits *limits = &job->rpc->limits;
+    size_t bytes_max = limits->service_bytes[job->method / RPC_METHODS_PER_SERVICE];
     struct rpc_budget *budget = budget_of(job);
-    job->cost_bytes = job->arguments.size + job->request.payload.size;
-    if (list_is_empty(&budget->waiting) && has_room_to_run(budget, job)) {
-        start(budget, job);
-    } else if (budget->waiting.count < RPC_WAITING_MAX &&
-               budget->waiting_bytes + job->cost_bytes <= RPC_WAITING_BYTES_MAX) {
-        enqueue(budget, job);
-    } else {
+
+    job->cost_bytes = cost_of(job);
+    if (budget->running > 0 && (budget->held_bytes + job->cost_bytes > bytes_max ||
+                                budget->waiting.count == limits->waiting)) {
         return -EBUSY;
+    }
+    budget->held_bytes += job->cost_bytes;
+    if (budget->running < limits->running) {
+        start(budget, job);
+    } else {
+        enqueue(budget, job);
     }
     return 0;
 }

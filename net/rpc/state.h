@@ -5,24 +5,24 @@
 #include "base/sync.h"
 #include "base/table.h"
 #include "net/rpc.h"
+#include "net/rpc/limits.h"
 #include "net/rpc/message.h"
-
-#define RPC_METHODS_PER_SERVICE 32
 
 struct rpc_method {
     rpc_handler handler;
     void *context;
+    rpc_measure measure; // may be NULL
 };
 
 struct rpc_budget {
     size_t running;
-    size_t running_bytes;
     struct list waiting;
-    size_t waiting_bytes;
+    size_t held_bytes;
 };
 
 struct rpc {
     struct rpc_options options;
+    struct rpc_limits limits;
     uint8_t lane;
     void (*notice_failure)(void *context, uint32_t node); // may be NULL
     void *failure_context;
@@ -32,11 +32,12 @@ struct rpc {
 
     struct list strangers; // streams that are not authenticated yet, oldest first
     struct table callers;  // by node and core
+    struct connection_pool caller_pool;
 
     rpc_gate admits; // or NULL
     void *gate_context;
     struct rpc_method methods[RPC_METHOD_LIMIT];
-    struct rpc_budget budgets[RPC_METHOD_LIMIT / RPC_METHODS_PER_SERVICE];
+    struct rpc_budget budgets[RPC_SERVICE_COUNT];
     struct list spare_jobs;
 };
 

@@ -12,16 +12,27 @@
 #define MARK_BYTES 4
 #define LAST_FRAGMENT 0x80000000U
 
-#define CALLS_PER_CORE 1024
+// Two parts of the memory are for large records, two for large replies, and three for what each
+// call and connection holds: a stack, a small record or reply, and what has been read ahead.
+#define MEMORY_PARTS 7
+#define LARGE_PARTS 2
+#define LARGE_BYTES_MIN (4 * MIB) // onc_share_take() grants at most half at once
+#define LARGE_BYTES_MAX (256 * MIB)
+#define LARGE_BYTES_PER_CONNECTION (32 * MIB)
+#define LARGE_TO_READ_AHEAD 8
+#define LARGE_BYTES_PER_CALL (64 * KIB)
+#define CALLS_MAX 1024 // and as many connections
 #define CALLS_PER_CONNECTION 256
-#define BYTES_PER_CORE (256 * MIB) // once for records, and once for replies
-#define BYTES_PER_CONNECTION (32 * MIB)
+#define CLIENTS_PER_STRANGER 8
+#define STRANGERS_MAX 32
+
+// What a stream holds back is outside the budgets, so only one connection in so many may have that.
+#define CONNECTIONS_PER_BUFFERED 16
 
 // Small records and replies are bounded by their number, and never wait behind large ones.
 #define SMALL_RECORD_BYTES (8 * KIB)
-#define SMALL_REPLIES_QUEUED_BYTES (64 * KIB)
 
-#define WATCH_INTERVAL (250 * MILLISECOND)
+#define WATCH_INTERVAL (50 * MILLISECOND)
 
 struct peer_group {
     struct list active; // the longest quiet first
@@ -36,6 +47,7 @@ struct onc_tcp {
     struct onc_budget replies;
     struct peer_group clients;
     struct peer_group strangers;
+    struct connection_pool pool;
     struct list idle_jobs;
     struct list receiving; // of struct reception, the oldest first
     struct fiber_group watchdog;
@@ -53,7 +65,7 @@ struct peer {
     struct onc_share records;
     struct onc_share replies;
 
-    size_t unsent_bytes; // the part of `replies` that finished calls left in the queue
+    struct list unsent;  // of the jobs whose replies are queued, in that order
     uint64_t sent_bytes; // all that was ever queued
     struct fiber_group drainer;
 };
@@ -62,7 +74,7 @@ struct peer {
 struct reception {
     struct list_link link;
     struct peer *peer;
-    uint64_t started;
+    uint64_t contended_deadline;
 };
 
 struct job {
@@ -71,41 +83,90 @@ struct job {
     struct onc_call call;
     struct slice record;
     size_t record_charge;
+    size_t reply_charge;
+    uint64_t reply_end;          // the peer's `sent_bytes`, once the reply was queued
+    uint64_t contended_patience; // for the reply to be taken
 };
+
+struct onc_limits onc_limits(uint64_t memory_bytes)
+{
+    uint64_t share = (memory_bytes != 0 ? memory_bytes : UINT64_MAX) / MEMORY_PARTS * LARGE_PARTS;
+    size_t large_bytes = clamp_u64(share, LARGE_BYTES_MIN, LARGE_BYTES_MAX);
+    size_t calls = min_u64(large_bytes / LARGE_BYTES_PER_CALL, CALLS_MAX);
+
+    return (struct onc_limits){
+        .calls = calls,
+        .large_bytes = large_bytes,
+        .read_ahead_bytes = large_bytes / LARGE_TO_READ_AHEAD,
+        .client_connections = calls,
+        .stranger_connections = min_u64(calls / CLIENTS_PER_STRANGER, STRANGERS_MAX),
+    };
+}
+
+// For a peer that began to wait for its memory at `since`, and has it now.
+static uint64_t contended_patience(uint64_t since)
+{
+    uint64_t waited = clock_now() - since;
+    return ONC_CONTENDED_STALL_TIMEOUT -
+           min_u64(waited, ONC_CONTENDED_STALL_TIMEOUT - ONC_CONTENDED_GRACE);
+}
+
+static void drop(struct peer *peer)
+{
+    connection_shutdown(peer->connection);
+    onc_share_cancel(&peer->records);
+    onc_share_cancel(&peer->replies);
+    onc_share_cancel(&peer->calls);
+}
 
 // ---- Replies
 
-// Returns the memory of replies that have left.
-static void settle(struct peer *peer)
+static struct job *first_unsent(const struct peer *peer)
+{
+    return list_is_empty(&peer->unsent) ? NULL : CONTAINER_OF(peer->unsent.first, struct job, link);
+}
+
+// Ends the calls whose replies have left. Returns whether there were any.
+static bool settle(struct peer *peer)
 {
     size_t queued =
         connection_is_broken(peer->connection) ? 0 : connection_queued_bytes(peer->connection);
+    size_t count = peer->unsent.count;
+    struct job *job = NULL;
 
-    if (peer->unsent_bytes > queued) {
-        onc_share_return(&peer->replies, peer->unsent_bytes - queued);
-        peer->unsent_bytes = queued;
+    while ((job = first_unsent(peer)) != NULL && job->reply_end <= peer->sent_bytes - queued) {
+        list_remove(&peer->unsent, &job->link);
+        onc_share_return(&peer->replies, job->reply_charge);
+        onc_share_return(&peer->calls, 1);
+        list_append(&peer->tcp->idle_jobs, &job->link);
     }
+    return peer->unsent.count < count;
 }
 
-// Runs while the queue holds large replies, and drops a peer that does not take them.
+static uint64_t reply_patience(const struct peer *peer)
+{
+    const struct onc_tcp *tcp = peer->tcp;
+    bool contended = onc_budget_is_exhausted(&tcp->replies) || onc_budget_is_exhausted(&tcp->calls);
+    return contended ? first_unsent(peer)->contended_patience : ONC_STALL_TIMEOUT;
+}
+
+// Runs while replies are queued, and drops a peer that does not take them.
 static void drain(void *argument)
 {
     struct peer *peer = argument;
-    uint64_t departed_bytes = 0;
     uint64_t last_progress = clock_now();
 
-    for (settle(peer); peer->unsent_bytes > 0; settle(peer)) {
-        size_t queued = connection_queued_bytes(peer->connection);
-        uint64_t now = clock_now();
-        bool contended = onc_budget_is_exhausted(&peer->tcp->replies);
-
-        if (peer->sent_bytes - queued != departed_bytes) {
-            departed_bytes = peer->sent_bytes - queued;
-            last_progress = now;
+    for (;;) {
+        bool progressed = settle(peer);
+        if (list_is_empty(&peer->unsent)) {
+            return;
         }
-        if (now - last_progress >= (contended ? ONC_CONTENDED_STALL_TIMEOUT : ONC_STALL_TIMEOUT)) {
-            connection_shutdown(peer->connection);
+        uint64_t now = clock_now();
+        last_progress = progressed ? now : last_progress;
+        if (now - last_progress >= reply_patience(peer)) {
+            drop(peer);
         } else {
+            size_t queued = connection_queued_bytes(peer->connection);
             connection_wait_queued(peer->connection, queued - 1, now + WATCH_INTERVAL);
         }
     }
@@ -146,12 +207,11 @@ static struct job *job_create(struct peer *peer)
     return job;
 }
 
-static void job_retire(struct job *job)
+static void job_release_record(struct job *job)
 {
     slice_release(&job->record);
     slice_release(&job->call.bulk);
     onc_share_return(&job->peer->records, job->record_charge);
-    list_append(&job->peer->tcp->idle_jobs, &job->link);
 }
 
 static void job_run(void *argument)
@@ -166,15 +226,15 @@ static void job_run(void *argument)
     }
     ASSERT(call->tail.size <= call->needs.tail_bytes);
     onc_share_return(&peer->replies, call->needs.tail_bytes - call->tail.size);
-    peer->unsent_bytes += call->tail.size;
+    job->reply_charge = call->tail.size;
+    job->reply_end = peer->sent_bytes;
     payload_release(&call->tail);
+    job_release_record(job);
 
-    settle(peer);
-    if (peer->unsent_bytes > 0 && peer->drainer.running == 0) {
+    list_append(&peer->unsent, &job->link);
+    if (peer->drainer.running == 0) {
         fiber_group_spawn(&peer->drainer, drain, peer);
     }
-    job_retire(job);
-    onc_share_return(&peer->calls, 1);
 }
 
 // ---- Records
@@ -188,8 +248,8 @@ static void watch_receptions(void *argument)
         if (onc_budget_is_exhausted(&tcp->records)) {
             LIST_FOR_EACH (link, &tcp->receiving) {
                 const struct reception *reception = CONTAINER_OF(link, struct reception, link);
-                if (clock_now() - reception->started >= ONC_CONTENDED_STALL_TIMEOUT) {
-                    connection_shutdown(reception->peer->connection);
+                if (clock_now() >= reception->contended_deadline) {
+                    drop(reception->peer);
                 }
             }
         }
@@ -297,12 +357,19 @@ static int read_large_record(struct job *job, size_t size, bool whole)
 {
     struct peer *peer = job->peer;
     struct onc_tcp *tcp = peer->tcp;
+    size_t charge = whole ? size : ONC_RECORD_MAX;
+    uint64_t arrival = clock_now();
 
-    job->record_charge = whole ? size : ONC_RECORD_MAX;
-    onc_share_take(&peer->records, job->record_charge);
+    if (!onc_share_take(&peer->records, charge)) {
+        return -ECONNRESET;
+    }
+    job->record_charge = charge;
 
-    struct reception reception = {.peer = peer, .started = clock_now()};
-    uint64_t deadline = reception.started + ONC_STALL_TIMEOUT;
+    struct reception reception = {
+        .peer = peer,
+        .contended_deadline = clock_now() + contended_patience(arrival),
+    };
+    uint64_t deadline = clock_now() + ONC_STALL_TIMEOUT;
     list_append(&tcp->receiving, &reception.link);
     if (tcp->watchdog.running == 0) {
         fiber_group_spawn(&tcp->watchdog, watch_receptions, tcp);
@@ -312,14 +379,20 @@ static int read_large_record(struct job *job, size_t size, bool whole)
     return result;
 }
 
-static int wait_for_small_replies(struct peer *peer)
+static int take_room_to_run(struct job *job)
 {
-    size_t limit = peer->unsent_bytes + SMALL_REPLIES_QUEUED_BYTES;
+    struct peer *peer = job->peer;
+    uint64_t arrival = clock_now();
 
-    if (connection_queued_bytes(peer->connection) <= limit) {
-        return 0;
+    if (!onc_share_take(&peer->replies, job->call.needs.tail_bytes)) {
+        return -ECONNRESET;
     }
-    return connection_wait_queued(peer->connection, limit, clock_now() + ONC_STALL_TIMEOUT);
+    if (!onc_share_take(&peer->calls, 1)) {
+        onc_share_return(&peer->replies, job->call.needs.tail_bytes);
+        return -ECONNRESET;
+    }
+    job->contended_patience = contended_patience(arrival);
+    return 0;
 }
 
 static int start_next_call(struct peer *peer)
@@ -327,10 +400,7 @@ static int start_next_call(struct peer *peer)
     size_t size = 0;
     bool whole = false;
 
-    int result = wait_for_small_replies(peer);
-    if (result == 0) {
-        result = peek_mark(peer->connection, NEVER, &size, &whole);
-    }
+    int result = peek_mark(peer->connection, NEVER, &size, &whole);
     if (result < 0) {
         return result;
     }
@@ -341,15 +411,16 @@ static int start_next_call(struct peer *peer)
     } else {
         result = read_large_record(job, size, whole);
     }
+    if (result == 0) {
+        result = take_room_to_run(job);
+    }
     if (result < 0) {
-        job_retire(job);
+        job_release_record(job);
+        list_append(&peer->tcp->idle_jobs, &job->link);
         return result;
     }
     job->call.arguments = wire_reader(job->record.data, job->record.size);
     wire_take(&job->call.arguments, job->call.header_bytes);
-
-    onc_share_take(&peer->replies, job->call.needs.tail_bytes);
-    onc_share_take(&peer->calls, 1);
     fiber_spawn(job_run, job);
     return 0;
 }
@@ -365,7 +436,7 @@ static bool make_room(struct peer_group *group)
     if (group->active.count >= group->limit) {
         struct peer *quietest = CONTAINER_OF(list_take_first(&group->active), struct peer, link);
         quietest->displaced = true;
-        connection_shutdown(quietest->connection);
+        drop(quietest);
     }
     return true;
 }
@@ -386,6 +457,7 @@ static void serve_calls(struct peer *peer)
     }
     onc_share_wait_empty(&peer->calls);
     fiber_group_wait(&peer->drainer);
+    connection_flush(peer->connection); // while the peer still counts, and can be displaced
     if (!peer->displaced) {
         list_remove(active, &peer->link);
     }
@@ -409,22 +481,25 @@ void onc_tcp_serve(void *context, struct stream *stream)
         .records = {.budget = &tcp->records, .one_at_a_time = stranger},
         .replies = {.budget = &tcp->replies, .one_at_a_time = stranger},
     };
+    stream->holds_nothing = group->count >= group->limit / CONNECTIONS_PER_BUFFERED;
+    connection_join(peer.connection, &tcp->pool);
     group->count++;
     serve_calls(&peer);
     group->count--;
     connection_release(peer.connection);
 }
 
-struct onc_tcp *onc_tcp_create(const struct onc_service *service)
+struct onc_tcp *onc_tcp_create(const struct onc_service *service, struct onc_limits limits)
 {
     struct onc_tcp *tcp = MEMORY_NEW(struct onc_tcp);
 
     tcp->service = service;
-    tcp->calls = onc_budget(CALLS_PER_CORE, CALLS_PER_CONNECTION);
-    tcp->records = onc_budget(BYTES_PER_CORE, BYTES_PER_CONNECTION);
-    tcp->replies = onc_budget(BYTES_PER_CORE, BYTES_PER_CONNECTION);
-    tcp->clients.limit = ONC_CLIENT_CONNECTIONS_MAX;
-    tcp->strangers.limit = ONC_STRANGER_CONNECTIONS_MAX;
+    tcp->calls = onc_budget(limits.calls, CALLS_PER_CONNECTION);
+    tcp->records = onc_budget(limits.large_bytes, LARGE_BYTES_PER_CONNECTION);
+    tcp->replies = onc_budget(limits.large_bytes, LARGE_BYTES_PER_CONNECTION);
+    tcp->clients.limit = limits.client_connections;
+    tcp->strangers.limit = limits.stranger_connections;
+    tcp->pool.input_limit_bytes = limits.read_ahead_bytes;
     return tcp;
 }
 

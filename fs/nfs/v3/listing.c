@@ -117,8 +117,6 @@ static void check_searchable(void *argument)
 // An entry whose attributes cannot be had, as when it was just removed, goes without them.
 static void put_entries_plus(struct page *page, const struct fs_entry *entries, size_t count)
 {
-    _Static_assert(FS_LIST_MAX <= NFS_FETCHES_MAX, "a whole listing can be fetched at once");
-
     struct semaphore *budget = &page->request->gateway->fetches;
     struct fetch fetches[FS_LIST_MAX];
     struct fiber_group check = {0};

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/sync.h"
+#include "net/rpc/limits.h"
 #include "net/rpc/message.h"
 #include "tests/sim/world/sim.h"
 #include "tests/support/test.h"
@@ -29,6 +30,7 @@ static struct node {
 } nodes[3];
 
 static struct sim *sim;
+static uint64_t memory_bytes; // of the nodes that start from now on
 
 static struct net_address address_of(uint32_t node)
 {
@@ -75,6 +77,11 @@ static int bulk(void *context, struct rpc_request *request)
     return 0;
 }
 
+static size_t measure_bulk(struct wire_reader arguments)
+{
+    return MIB;
+}
+
 static int hold(void *context, struct rpc_request *request)
 {
     const struct node *node = context;
@@ -94,11 +101,13 @@ static void boot(void *argument)
         .authenticator = sim_authenticator(node->id),
         .resolve = resolve,
         .connect_timeout = CONNECT_TIMEOUT,
+        .memory_bytes = memory_bytes,
     });
     rpc_register(node->rpc, ECHO, echo, node);
     rpc_register(node->rpc, FAIL, fail, node);
     rpc_register(node->rpc, OVERFLOW, overflow, node);
     rpc_register(node->rpc, BULK, bulk, node);
+    rpc_set_measure(node->rpc, BULK, measure_bulk);
     rpc_register(node->rpc, HOLD, hold, node);
     CHECK_EQ(rpc_listen(node->rpc), 0);
 }
@@ -517,7 +526,7 @@ SCENARIO(silent_strangers_are_bounded_and_do_not_keep_peers_out, 1)
 static void overfill_a_service(void *unused)
 {
     struct connection *connection = dial_and_greet();
-    size_t admitted = RPC_RUNNING_MAX + RPC_WAITING_MAX;
+    size_t admitted = rpc_limits(0).running + rpc_limits(0).waiting;
     for (size_t id = 0; id <= admitted; id++) {
         send_request(connection, HOLD, id);
     }
@@ -544,7 +553,8 @@ SCENARIO(a_full_service_queues_then_refuses_and_blocks_no_other, 1)
 
 SCENARIO(requests_that_had_to_wait_arrive_intact, 1)
 {
-    static struct attempt attempts[2 * (RPC_RUNNING_MAX + 50)];
+    static struct attempt attempts[2 * 1100];
+    CHECK(ARRAY_LENGTH(attempts) / 2 > rpc_limits(0).running);
     for (size_t i = 0; i < ARRAY_LENGTH(attempts); i++) {
         size_t payload_size = i % 25 == 0 ? 40 * KIB : i % 3 * 500;
         attempts[i] = (struct attempt){CLIENT + i % 2, HOLD, NEVER, i % 7, payload_size, false, 0};
@@ -565,11 +575,40 @@ static void ask_without_reading(void *unused)
         send_request(connection, BULK, id);
         fiber_sleep(100 * MILLISECOND);
     }
-    CHECK(nodes[SERVER].handled >= RPC_QUEUED_BYTES_MAX / MIB);
+    CHECK(nodes[SERVER].handled >= rpc_limits(0).queued_bytes / MIB);
     CHECK(nodes[SERVER].handled < 50);
 }
 
 SCENARIO(a_caller_that_reads_no_replies_is_no_longer_read, 1)
 {
     on_client(ask_without_reading, NULL);
+}
+
+static void ask_for_much_at_once(void *unused)
+{
+    struct connection *connection = dial_and_greet();
+    size_t refused = 0;
+
+    for (size_t round = 0; round < 5; round++) {
+        for (size_t id = 0; id < 40; id++) {
+            send_request(connection, BULK, id);
+        }
+        fiber_sleep(SECOND);
+    }
+    // The chunk service has half of the memory, and replies that nobody takes an eighth.
+    CHECK(nodes[SERVER].handled > 0 && nodes[SERVER].handled <= memory_bytes / 2 / MIB);
+    for (size_t i = 0; i < 200; i++) {
+        refused += next_reply(connection).status == -EBUSY;
+    }
+    CHECK_EQ(refused, 200 - nodes[SERVER].handled);
+}
+
+SCENARIO(large_replies_stay_within_a_small_memory, 1)
+{
+    memory_bytes = 12 * MIB;
+    sim_machine_crash(nodes[SERVER].machine);
+    start(SERVER);
+    sim_conditions(sim)->stream_buffer_bytes = 64 * KIB;
+    on_client(ask_for_much_at_once, NULL);
+    CHECK_EQ(attempt_method(SERVER, ECHO, SECOND), 0);
 }

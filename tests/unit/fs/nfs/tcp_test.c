@@ -11,7 +11,8 @@
 #define CALL_HEADER_BYTES 40
 #define REPLY_HEADER_BYTES 24
 #define LAST_FRAGMENT 0x80000000U
-#define HOGS 300 // more than a core has megabytes for
+#define HOGS 300                      // more than a core has megabytes for
+#define SMALL_MEMORY_BYTES (56 * MIB) // what a core of 256 MiB gives NFS
 
 // Each takes one number: milliseconds to sleep, bytes to send, or bytes that follow.
 enum {
@@ -31,6 +32,8 @@ struct world_state {
     size_t served;
     bool bulk_was_aligned;
 };
+
+static uint64_t memory_bytes; // of the server; 0 for the highest limits
 
 static struct onc_needs measure(const struct onc_call *call, struct wire_reader arguments)
 {
@@ -78,7 +81,7 @@ static void start_server(void *argument)
         state->data.data[i] = i % 251;
     }
     CHECK_EQ(network_listen(sim_machine_network(state->server, 0), address, onc_tcp_serve,
-                            onc_tcp_create(&state->service)),
+                            onc_tcp_create(&state->service, onc_limits(memory_bytes))),
              0);
 }
 
@@ -297,6 +300,51 @@ TEST(clients_that_stop_within_a_record_do_not_starve_another)
     run(silent_clients);
 }
 
+// Far more stall than the memory can hold at once, and all are ahead of the one that is served.
+static void queues_of_stalled_clients(void *argument)
+{
+    struct world_state *state = argument;
+    struct connection *connection = dial(state);
+
+    for (size_t i = 0; i < 120; i++) {
+        send_start(dial(state), mark_for(MIB), 1, STORE, MIB);
+        send_call(dial(state), 1, FETCH, MIB);
+    }
+    fiber_sleep(100 * MILLISECOND);
+    CHECK_EQ(state->served, 16);
+
+    uint64_t start = clock_now();
+    send_store(state, connection);
+    receive(connection, 0);
+    send_call(connection, 2, FETCH, MIB);
+    receive(connection, MIB);
+    CHECK(clock_now() - start < 5 * SECOND);
+}
+
+TEST(stalled_clients_that_queue_for_little_memory_are_dropped_sooner)
+{
+    memory_bytes = SMALL_MEMORY_BYTES;
+    run(queues_of_stalled_clients);
+}
+
+static void displaced_waiters(void *argument)
+{
+    struct world_state *state = argument;
+
+    for (size_t i = 0; i < 3 * onc_limits(memory_bytes).client_connections; i++) {
+        send_start(dial(state), mark_for(MIB), 1, STORE, MIB);
+    }
+    struct connection *connection = dial(state);
+    send_call(connection, 1, SLEEP, 0);
+    receive(connection, 0);
+}
+
+TEST(displaced_clients_that_waited_for_memory_leave_room_at_once)
+{
+    memory_bytes = SMALL_MEMORY_BYTES / 4;
+    run(displaced_waiters);
+}
+
 static void stalls(void *state)
 {
     struct connection *idle = dial(state);
@@ -349,17 +397,20 @@ static void crowds(void *argument)
 
     ping(client);
     state->strangers = true;
-    fill_up(state, ONC_STRANGER_CONNECTIONS_MAX);
+    fill_up(state, onc_limits(memory_bytes).stranger_connections);
     ping(client);
 
     connection_release(client);
     fiber_sleep(SECOND);
     state->strangers = false;
-    fill_up(state, ONC_CLIENT_CONNECTIONS_MAX);
+    fill_up(state, onc_limits(memory_bytes).client_connections);
 }
 
 TEST(a_connection_too_many_displaces_the_quietest_of_its_kind)
 {
+    run(crowds);
+    memory_bytes = SMALL_MEMORY_BYTES;
+    CHECK_EQ(onc_limits(memory_bytes).client_connections, 256);
     run(crowds);
 }
 
