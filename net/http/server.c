@@ -182,7 +182,9 @@ static bool serve_request(struct client *client, struct http_message *message)
     set_waiting(client, response.body.size <= SMALL_RESPONSE_BYTES);
     struct http_delivery delivery = {
         .omits_body = llhttp_get_method(&message->parser) == HTTP_HEAD,
-        .keeps_alive = message->keeps_alive,
+        // Clients that are never idle cannot be displaced, so they must leave the last place free.
+        .keeps_alive =
+            message->keeps_alive && client->server->client_count < options->connections_max,
         .timeout = options->timeout,
     };
     return http_response_send(&response, client->connection, delivery) == 0 && delivery.keeps_alive;
