@@ -43,6 +43,10 @@ static int call_drive(struct ec *ec, struct chunk_request *request, struct rpc_c
         status = rpc_call(ec->rpc, call);
     }
     call->arguments = NULL;
+    if ((call->method == CHUNK_METHOD_CREATE || call->method == CHUNK_METHOD_FREE) &&
+        call->results.remaining > 0) {
+        ec_note_free_slots(ec, request->drive, wire_get_u32(&call->results));
+    }
     counter_add(COUNTER_FENCED_CHANGES, status == -ESTALE);
     ec_note_drive(ec, request->drive, drive_answered(call->method, status));
     return status;

@@ -5,10 +5,11 @@
 #include "nvme/chunk_store.h"
 
 enum chunk_method {
-    CHUNK_METHOD_CREATE = RPC_SERVICE_CHUNKS, // count is the class; answers the slot
-    CHUNK_METHOD_WRITE,                       // the payload goes at `first`
-    CHUNK_METHOD_READ,                        // answers `count` blocks from `first`, and u8 is busy
-    CHUNK_METHOD_FREE,
+    CHUNK_METHOD_CREATE =
+        RPC_SERVICE_CHUNKS, // count is the class; answers free slots, and the slot
+    CHUNK_METHOD_WRITE,     // the payload goes at `first`
+    CHUNK_METHOD_READ,      // answers `count` blocks from `first`, and u8 is busy
+    CHUNK_METHOD_FREE,      // answers free slots
     CHUNK_METHOD_FENCE,
     CHUNK_METHOD_LIST, // first is the cursor and count the classes; answers a cursor and listings
     CHUNK_METHOD_END,

@@ -27,6 +27,7 @@ static int serve_create(struct chunk_store *store, const struct chunk_request *c
         return -EINVAL;
     }
     int status = chunk_store_create(store, chunk->address.name, chunk->count, chunk->epoch, &slot);
+    wire_put_u32(&request->results, chunk_store_usage(store).free);
     wire_put_u32(&request->results, slot);
     return status;
 }
@@ -68,7 +69,9 @@ static size_t measure_read(struct wire_reader arguments)
 static int serve_free(struct chunk_store *store, const struct chunk_request *chunk,
                       struct rpc_request *request)
 {
-    return chunk_store_free(store, chunk->address, chunk->epoch);
+    int status = chunk_store_free(store, chunk->address, chunk->epoch);
+    wire_put_u32(&request->results, chunk_store_usage(store).free);
+    return status;
 }
 
 static int serve_fence(struct chunk_store *store, const struct chunk_request *chunk,

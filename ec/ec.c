@@ -13,6 +13,7 @@ struct suspect {
     uint64_t incarnation; // of its node; a restart clears its name
     uint64_t struck_at;
     uint32_t strikes;
+    bool has_answered; // since the last strike
 };
 
 struct ec *ec_create(struct rpc *rpc, struct cluster_view *view)
@@ -63,7 +64,7 @@ bool ec_drive_is_trusted(const struct ec *ec, uint32_t drive)
         return false;
     }
     uint32_t strikes = strikes_of(ec, drive);
-    if (strikes == 0) {
+    if (strikes == 0 || find_suspect(ec, drive)->has_answered) {
         return true;
     }
     uint64_t avoid = cluster_view_failure_timeout(ec->view)
@@ -77,14 +78,25 @@ bool ec_drive_takes_writes(const struct ec *ec, uint32_t drive)
            !map_drive_is_leaving(cluster_view_map(ec->view), drive);
 }
 
+// Its strikes stand a while longer: small requests may succeed where large ones need more time.
+static void forgive(struct ec *ec, struct suspect *suspect)
+{
+    uint64_t memory = cluster_view_failure_timeout(ec->view) << (TIMEOUT_DOUBLINGS_MAX + 1);
+
+    suspect->has_answered = true;
+    if (clock_now() > suspect->struck_at + memory) {
+        table_remove(&ec->suspects, &suspect->link);
+        free(suspect);
+    }
+}
+
 void ec_note_drive(struct ec *ec, uint32_t drive, bool worked)
 {
     struct suspect *suspect = find_suspect(ec, drive);
 
     if (worked) {
         if (suspect != NULL) {
-            table_remove(&ec->suspects, &suspect->link);
-            free(suspect);
+            forgive(ec, suspect);
         }
         return;
     }
@@ -92,6 +104,8 @@ void ec_note_drive(struct ec *ec, uint32_t drive, bool worked)
         suspect = MEMORY_NEW(struct suspect);
         table_insert(&ec->suspects, &suspect->link, drive);
     }
+    suspect->has_answered = false;
+
     // Requests that were in flight together count as one strike.
     uint32_t strikes = strikes_of(ec, drive);
     if (strikes == 0 || clock_now() > suspect->struck_at + cluster_view_failure_timeout(ec->view)) {

@@ -27,6 +27,9 @@ bool ec_clients_are_busy(const struct ec *ec);
 // Takes another's word that a drive is failing.
 void ec_distrust_drive(struct ec *ec, uint32_t drive);
 
+// A drive's space, from its last answer to this core if that is newer than the cluster's report.
+struct chunk_usage ec_drive_usage(const struct ec *ec, uint32_t drive);
+
 // What the cluster can hold, after erasure coding and reserves. It is an estimate from the drives'
 // last reports.
 struct ec_space {

@@ -12,7 +12,9 @@
 struct ec {
     struct rpc *rpc;
     struct cluster_view *view;
-    struct table suspects; // by drive
+    struct table suspects;      // by drive
+    struct fresh_usage *usages; // by drive id, less one
+    uint32_t usage_count;
     struct ec_space space;
     uint64_t space_expires;
     uint64_t serving_until;
@@ -32,3 +34,4 @@ void ec_note_drive(struct ec *ec, uint32_t drive, bool worked);
 uint64_t ec_drive_timeout(const struct ec *ec, uint32_t drive, uint64_t usual);
 
 void ec_note_damage(struct ec *ec, struct chunk chunk);
+void ec_note_free_slots(struct ec *ec, uint32_t drive, uint32_t free_slots);

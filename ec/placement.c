@@ -51,15 +51,17 @@ void placement_end(struct placement *placement)
 static uint64_t rank_drive(const struct ec *ec, uint32_t drive, enum chunk_class class)
 {
     const struct cluster_view *view = ec_view(ec);
-    struct chunk_usage usage = cluster_view_usage(view, drive);
+    struct chunk_usage usage = ec_drive_usage(ec, drive);
     uint64_t rank = random_below(random_of_core(), ((uint64_t)usage.free + 1) << RANK_DRAW_BITS);
 
     if (ec_drive_takes_writes(ec, drive)) {
         rank |= RANK_TRUSTED;
     }
-    if (usage.free > usage.data_reserve) {
-        rank |= RANK_ROOMY;
+    // Reserves must be spent evenly: one drive with none left stops the mover on all.
+    if (usage.free <= 2 * usage.data_reserve) {
+        return (rank & RANK_TRUSTED) | (uint64_t)usage.free << RANK_DRAW_BITS | (uint16_t)rank;
     }
+    rank |= RANK_ROOMY;
     // One copy of a journal at home saves a message on every commit.
     if (class == CHUNK_CLASS_JOURNAL &&
         map_drive(cluster_view_map(view), drive)->node == cluster_view_node(view)) {

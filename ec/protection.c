@@ -53,15 +53,18 @@ static uint32_t largest_domain(const struct cluster_map *map, const struct segme
 
 struct protection protection_of(const struct cluster_map *map, const struct segment *segment)
 {
-    struct protection protection = {-1, find_misplaced(map, segment)};
-    uint32_t readable = 0;
+    struct protection protection = {-1, .misplaced = find_misplaced(map, segment)};
+    uint32_t sound = 0;
+    uint32_t up = 0;
 
     for (uint32_t i = 0; i < segment_width(segment); i++) {
-        readable |= (uint32_t)map_drive_is_up(map, segment->pieces[i].drive) << i;
+        sound |= (uint32_t)map_drive_is_sound(map, segment->pieces[i].drive) << i;
+        up += map_drive_is_up(map, segment->pieces[i].drive);
     }
-    while (__builtin_popcount(readable) >= segment->data_pieces) {
+    protection.is_readable = up >= segment->data_pieces;
+    while (__builtin_popcount(sound) >= segment->data_pieces) {
         protection.failures_tolerated++;
-        readable &= ~largest_domain(map, segment, readable);
+        sound &= ~largest_domain(map, segment, sound);
     }
     return protection;
 }

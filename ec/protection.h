@@ -4,8 +4,11 @@
 #include "ec/segment.h"
 
 struct protection {
-    // How many more failure domains it can lose, whichever they are. Negative if it is unreadable.
+    // How many more failure domains it can lose, whichever they are. Pieces on damaged drives do
+    // not count,
+    // and it can be negative.
     int32_t failures_tolerated;
+    bool is_readable; // k of its drives are up
     // A bit for each piece that must move: it is on a leaving drive, or shares a domain with
     // another.
     uint32_t misplaced;

@@ -10,6 +10,33 @@
 #define COPIED_SEGMENTS 5
 #define JOURNALS_SHARE 32
 
+// The cluster's reports are about this old on average.
+#define ANSWER_LIFETIME (500 * MILLISECOND)
+
+struct fresh_usage {
+    uint64_t expires;
+    uint32_t free;
+};
+
+void ec_note_free_slots(struct ec *ec, uint32_t drive, uint32_t free_slots)
+{
+    while (ec->usage_count < drive) {
+        ec->usages = memory_grow(ec->usages, ec->usage_count, sizeof *ec->usages);
+        ec->usages[ec->usage_count++].expires = 0;
+    }
+    ec->usages[drive - 1] = (struct fresh_usage){clock_now() + ANSWER_LIFETIME, free_slots};
+}
+
+struct chunk_usage ec_drive_usage(const struct ec *ec, uint32_t drive)
+{
+    struct chunk_usage usage = cluster_view_usage(ec->view, drive);
+
+    if (drive <= ec->usage_count && clock_now() < ec->usages[drive - 1].expires) {
+        usage.free = (uint32_t)min_u64(ec->usages[drive - 1].free, usage.total);
+    }
+    return usage;
+}
+
 // How many segments of `width` chunks fit, when each needs that many different domains.
 static uint64_t count_segments(const uint64_t *chunks, uint32_t domain_count, uint32_t width)
 {
@@ -69,7 +96,7 @@ static struct ec_space estimate(const struct ec *ec)
     uint64_t *writable = spare + map->domain_count;
 
     for (uint32_t drive = 1; drive <= map->drive_count; drive++) {
-        struct chunk_usage usage = cluster_view_usage(ec->view, drive);
+        struct chunk_usage usage = ec_drive_usage(ec, drive);
         uint32_t domain = map_drive_domain(map, drive);
 
         if (!map_drive_is_leaving(map, drive)) {

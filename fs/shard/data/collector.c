@@ -8,6 +8,7 @@
 
 #define FREES_AT_ONCE 16
 #define FREE_DELAY (10 * MILLISECOND)
+#define DAMAGE_REST (60 * SECOND)
 
 // The highest use at which a segment is compacted, by the cluster's free space.
 static const struct {
@@ -136,6 +137,7 @@ uint64_t collector_compact_chore(struct shard *shard)
 {
     struct operation operation = operation_in_background(shard);
     uint64_t use = choose_use(shard);
+    uint64_t rest = shard->failure_timeout;
     struct walk walk;
     uint64_t id;
 
@@ -147,6 +149,7 @@ uint64_t collector_compact_chore(struct shard *shard)
             return 0;
         }
         if (status == -EIO) {
+            rest = DAMAGE_REST;
             log_error("shard %u: segment %llx is damaged beyond repair", shard->id,
                       (unsigned long long)id);
         } else if (status < 0 && status != SHARD_TOO_FRAGMENTED) {
@@ -154,5 +157,5 @@ uint64_t collector_compact_chore(struct shard *shard)
         }
     }
     store_pause(&shard->store, shard->failure_timeout / 10);
-    return shard->failure_timeout;
+    return rest;
 }

@@ -93,7 +93,7 @@ static void rebuild(struct work *work, const struct segment *segment)
     struct protection protection = protection_of(cluster_view_map(work->shard->view), segment);
     struct rebuild_order order = {
         .pieces = protection.misplaced,
-        .priority = protection.failures_tolerated == 0 ? PACE_CRITICAL : PACE_NORMAL,
+        .priority = protection.failures_tolerated <= 0 ? PACE_CRITICAL : PACE_NORMAL,
     };
 
     if (order.pieces != 0) {

@@ -26,7 +26,7 @@ static void add_task(struct survey *survey, uint64_t segment, enum task_kind kin
                      int32_t failures_tolerated)
 {
     // Chance breaks ties, so that segments that keep failing cannot crowd out the rest.
-    uint64_t rank = (uint64_t)kind << 48 | (uint64_t)failures_tolerated << 32 |
+    uint64_t rank = (uint64_t)kind << 48 | (uint64_t)(failures_tolerated + 1) << 32 |
                     (uint32_t)random_next(random_of_core());
 
     survey->tasks[survey->task_count++] = (struct task){segment, kind, rank};
@@ -75,7 +75,7 @@ static void survey_held(struct shard *shard, struct survey *survey)
         if (held->class < CHUNK_CLASS_TREE || protection.misplaced == 0) {
             continue;
         }
-        if (can_write && protection.failures_tolerated >= 0) {
+        if (can_write && protection.is_readable) {
             store_rewrite(&shard->store, held->segment.id);
             survey->protection.rebuild_bytes += bytes;
         } else {
@@ -88,10 +88,9 @@ static void plan_rebuild(struct survey *survey, const struct cluster_map *map,
                          const struct segment *segment, struct protection protection)
 {
     uint32_t pieces = (uint32_t)__builtin_popcount(protection.misplaced);
-    uint32_t movable =
-        protection.failures_tolerated < 0
-            ? 0
-            : destinations_count(&survey->destinations, segment, protection.misplaced);
+    uint32_t movable = !protection.is_readable ? 0
+                                               : destinations_count(&survey->destinations, segment,
+                                                                    protection.misplaced);
 
     survey->protection.rebuild_bytes += movable * chunk_bytes(map);
     survey->protection.stranded_bytes += (pieces - movable) * chunk_bytes(map);
@@ -125,7 +124,7 @@ static bool survey_data(struct shard *shard, struct survey *survey,
     note_tolerance(survey, protection);
     if (protection.misplaced != 0) {
         plan_rebuild(survey, map, segment, protection);
-    } else if (is_narrow && protection.failures_tolerated >= 0) {
+    } else if (is_narrow && protection.is_readable) {
         survey->protection.balance_bytes += record->live_blocks * BLOCK_BYTES;
         add_task(survey, segment->id, TASK_WIDEN, protection.failures_tolerated);
     } else if (!is_open &&
