@@ -162,7 +162,7 @@ enum intent {
 static uint32_t last_node_named(const struct cluster_map *map, const char *name)
 {
     uint32_t id = map->node_count;
-    while (id > 0 && strcasecmp(map_node(map, id)->name, name) != 0) {
+    while (id > 0 && strcasecmp(map->nodes[id - 1].name, name) != 0) {
         id--;
     }
     return id;
