@@ -15,9 +15,9 @@
 struct buffer {
     atomic_uint references;
     unsigned size_class; // BUFFER_CLASS_COUNT if it is never pooled
-    uint8_t *aligned;    // NULL for a small buffer, whose bytes follow
+    uint8_t *aligned;    // within `bytes`; NULL for a small buffer
     struct list_link link;
-    uint8_t small[];
+    uint8_t bytes[];
 };
 
 // Classes hold 1, 2, 3, 4, 6, 8, 12, 16... blocks.
@@ -43,18 +43,13 @@ static struct buffer *take_aligned(size_t size)
         core->buffers.idle_bytes -= class_bytes(size_class);
         return CONTAINER_OF(list_take_last(&core->buffers.idle[size_class]), struct buffer, link);
     }
-    struct buffer *buffer = MEMORY_NEW(struct buffer);
+    // Not aligned_alloc(): in mimalloc 3.0, freeing such blocks from another thread has been
+    // unsound.
     size_t capacity = pooled ? class_bytes(size_class) : round_up(size, BLOCK_BYTES);
+    struct buffer *buffer = memory_allocate(sizeof *buffer + BLOCK_BYTES + capacity);
     buffer->size_class = size_class;
-    buffer->aligned = aligned_alloc(BLOCK_BYTES, capacity);
-    ASSERT(buffer->aligned != NULL);
+    buffer->aligned = buffer->bytes + (-(uintptr_t)buffer->bytes % BLOCK_BYTES);
     return buffer;
-}
-
-static void buffer_free(struct buffer *buffer)
-{
-    free(buffer->aligned);
-    free(buffer);
 }
 
 static void buffer_retire(struct buffer *buffer)
@@ -64,7 +59,7 @@ static void buffer_retire(struct buffer *buffer)
     if (buffer->size_class == BUFFER_CLASS_COUNT || core == NULL ||
         core->buffers.idle_bytes + class_bytes(buffer->size_class) >
             POOL_BYTES_MAX - core->buffers.forgone_bytes) {
-        buffer_free(buffer);
+        free(buffer);
         return;
     }
     core->buffers.idle_bytes += class_bytes(buffer->size_class);
@@ -80,7 +75,7 @@ void buffer_pool_destroy(struct buffer_pool *pool)
 {
     for (size_t i = 0; i < BUFFER_CLASS_COUNT; i++) {
         LIST_FOR_EACH_SAFE (link, &pool->idle[i]) {
-            buffer_free(CONTAINER_OF(link, struct buffer, link));
+            free(CONTAINER_OF(link, struct buffer, link));
         }
     }
 }
@@ -96,7 +91,7 @@ struct slice slice_allocate(size_t size)
         slice.buffer = memory_allocate(sizeof(struct buffer) + size);
         slice.buffer->size_class = BUFFER_CLASS_COUNT;
         slice.buffer->aligned = NULL;
-        slice.data = slice.buffer->small;
+        slice.data = slice.buffer->bytes;
     }
     atomic_init(&slice.buffer->references, 1);
     return slice;

@@ -67,23 +67,23 @@ static int write_range(struct fs_client *client, const struct fs_caller *caller,
                                         : write_large(&effort, file, offset, data, change));
 }
 
-// For a range of more fragments than one transaction can replace. Only the last part carries the
-// caller's fs_retry.
+// For a range of more fragments than one transaction can replace. The last part carries the
+// caller's fs_retry, and each other one a slot of its own.
 static int write_in_parts(struct fs_client *client, const struct fs_caller *caller,
                           struct fs_handle file, uint64_t offset, struct slice data,
                           struct fs_change *change)
 {
-    struct fs_caller anonymous = *caller;
+    struct fs_caller part_caller = *caller;
     size_t step = data.size / 2;
     int status = 0;
 
-    anonymous.retry = (struct fs_retry){0};
     for (size_t done = 0; done < data.size && status == 0;) {
         struct slice part = slice_share(data, done, min_u64(step, data.size - done));
         bool is_last = done + part.size == data.size;
 
-        status =
-            write_range(client, is_last ? caller : &anonymous, file, offset + done, part, change);
+        part_caller.retry.slot =
+            caller->retry.slot ^ (is_last ? 0 : hash_mix(done << 32 | part.size));
+        status = write_range(client, &part_caller, file, offset + done, part, change);
         if (status == SHARD_TOO_FRAGMENTED && step > 1) {
             step /= 2;
             status = 0;

@@ -40,11 +40,9 @@ enum shard_method {
 
 #define SHARD_NO_LEASE UINT32_MAX // in place of a core
 
-// How long a cache lease lasts. A new owner's first change waits a little longer than this.
-static inline uint64_t shard_cache_lease(uint64_t failure_timeout)
-{
-    return failure_timeout / 10;
-}
+// How long a cache lease lasts. A new owner's first change waits a little longer than this, so it
+// must not depend on settings that can differ between nodes.
+#define SHARD_CACHE_LEASE (100 * MILLISECOND)
 
 // Besides the errors of POSIX and of RPC, a shard answers:
 #define SHARD_ELSEWHERE (-EREMOTE)    // it is not served here

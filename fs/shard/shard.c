@@ -108,7 +108,7 @@ struct shard *shard_start(const struct shard_options *options)
     shard->view = ec_view(options->ec);
     shard->failure_timeout = cluster_view_failure_timeout(shard->view);
     shard->births = births_create(shard);
-    leases_init(&shard->leases, options->epoch, shard->failure_timeout);
+    leases_init(&shard->leases, options->epoch);
     store_init(&shard->store, &(struct store_options){
                                   .ec = options->ec,
                                   .shard = options->id,

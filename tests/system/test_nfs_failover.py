@@ -39,6 +39,11 @@ def test_a_retransmission_does_not_undo_later_work(servers, nfs, home):
         twice(servers, truncate, lambda: nfs.write(file, 0, b"later"))
         assert nfs.read(file) == (b"later", True)
 
+    for size in (5, 100_000):
+        twice(servers, lambda c: c.write(file, 0, b"o" * size),
+              lambda: nfs.write(file, 0, b"n" * size))
+        assert nfs.read(file, 0, size)[0] == b"n" * size
+
     twice(servers, lambda c: c.create(home, "new", settings(size=0), UNCHECKED),
           lambda: nfs.write(nfs.lookup(home, "new").handle, 0, b"later"))
     assert nfs.lookup(home, "new").attributes.size == 5

@@ -3,8 +3,7 @@
 
 enum effect {
     READS,
-    CHANGES,      // and doing so again does no harm
-    CHANGES_ONCE, // so a retransmission must be recognized
+    CHANGES, // so a retransmission must be recognized: even a late WRITE would undo later ones
 };
 
 static const struct procedure {
@@ -14,20 +13,20 @@ static const struct procedure {
     uint32_t refusal_parts;
 } procedures[] = {
     [NFSPROC3_GETATTR] = {nfs3_getattr, READS, 0},
-    [NFSPROC3_SETATTR] = {nfs3_setattr, CHANGES_ONCE, 2},
+    [NFSPROC3_SETATTR] = {nfs3_setattr, CHANGES, 2},
     [NFSPROC3_LOOKUP] = {nfs3_lookup, READS, 1},
     [NFSPROC3_ACCESS] = {nfs3_access, READS, 1},
     [NFSPROC3_READLINK] = {nfs3_readlink, READS, 1},
     [NFSPROC3_READ] = {nfs3_read, READS, 1},
     [NFSPROC3_WRITE] = {nfs3_write, CHANGES, 2},
-    [NFSPROC3_CREATE] = {nfs3_create, CHANGES_ONCE, 2},
-    [NFSPROC3_MKDIR] = {nfs3_mkdir, CHANGES_ONCE, 2},
-    [NFSPROC3_SYMLINK] = {nfs3_symlink, CHANGES_ONCE, 2},
-    [NFSPROC3_MKNOD] = {nfs3_mknod, CHANGES_ONCE, 2},
-    [NFSPROC3_REMOVE] = {nfs3_remove, CHANGES_ONCE, 2},
-    [NFSPROC3_RMDIR] = {nfs3_rmdir, CHANGES_ONCE, 2},
-    [NFSPROC3_RENAME] = {nfs3_rename, CHANGES_ONCE, 4},
-    [NFSPROC3_LINK] = {nfs3_link, CHANGES_ONCE, 3},
+    [NFSPROC3_CREATE] = {nfs3_create, CHANGES, 2},
+    [NFSPROC3_MKDIR] = {nfs3_mkdir, CHANGES, 2},
+    [NFSPROC3_SYMLINK] = {nfs3_symlink, CHANGES, 2},
+    [NFSPROC3_MKNOD] = {nfs3_mknod, CHANGES, 2},
+    [NFSPROC3_REMOVE] = {nfs3_remove, CHANGES, 2},
+    [NFSPROC3_RMDIR] = {nfs3_rmdir, CHANGES, 2},
+    [NFSPROC3_RENAME] = {nfs3_rename, CHANGES, 4},
+    [NFSPROC3_LINK] = {nfs3_link, CHANGES, 3},
     [NFSPROC3_READDIR] = {nfs3_readdir, READS, 1},
     [NFSPROC3_READDIRPLUS] = {nfs3_readdirplus, READS, 1},
     [NFSPROC3_FSSTAT] = {nfs3_fsstat, READS, 1},
@@ -80,11 +79,11 @@ static enum onc_outcome serve(struct onc_call *call)
         .client = gateway->options.client,
         .arguments = &call->arguments,
         .results = &call->results,
-        .changes = procedure->effect != READS,
+        .changes = procedure->effect == CHANGES,
     };
     size_t header_bytes = call->results.size;
 
-    if (procedure->effect == CHANGES_ONCE) {
+    if (request.changes) {
         request.retry = retry_of(call);
     }
     wire_put_be32(&call->results, NFS3_OK);

@@ -29,9 +29,9 @@ struct recall {
 };
 
 // The holder counts from before it asked, and the quarter covers clocks whose rates differ.
-static uint64_t lease_end(uint64_t failure_timeout)
+static uint64_t lease_end(void)
 {
-    return clock_now() + shard_cache_lease(failure_timeout) * 5 / 4;
+    return clock_now() + SHARD_CACHE_LEASE * 5 / 4;
 }
 
 // Inode numbers differ between file systems, but for the few fixed ones.
@@ -40,9 +40,9 @@ static uint64_t key_of(struct fs_handle file)
     return file.inode ^ hash_mix(file.filesystem);
 }
 
-void leases_init(struct leases *leases, uint32_t epoch, uint64_t failure_timeout)
+void leases_init(struct leases *leases, uint32_t epoch)
 {
-    *leases = (struct leases){.inherited_until = epoch > 1 ? lease_end(failure_timeout) : 0};
+    *leases = (struct leases){.inherited_until = epoch > 1 ? lease_end() : 0};
 }
 
 static void forget_ended(struct leases *leases, uint64_t now)
@@ -70,11 +70,11 @@ static struct lease *find(const struct leases *leases, struct fs_handle file)
     return link != NULL ? CONTAINER_OF(link, struct lease, indexed) : NULL;
 }
 
-static bool has_changed_lately(const struct shard *shard, const struct fs_attributes *attributes)
+static bool has_changed_lately(const struct fs_attributes *attributes)
 {
     uint64_t changed =
         (uint64_t)attributes->changed.seconds * SECOND + attributes->changed.nanoseconds;
-    return clock_wall() < changed + shard_cache_lease(shard->failure_timeout) / 2;
+    return clock_wall() < changed + SHARD_CACHE_LEASE / 2;
 }
 
 static bool add_holder(struct lease *lease, struct holder holder)
@@ -94,11 +94,10 @@ static bool add_holder(struct lease *lease, struct holder holder)
 bool leases_grant(struct operation *operation, uint32_t core,
                   const struct fs_attributes *attributes)
 {
-    struct shard *shard = operation->shard;
-    struct leases *leases = &shard->leases;
+    struct leases *leases = &operation->shard->leases;
 
     forget_ended(leases, clock_now());
-    if (leases->by_age.count == LEASES_MAX || has_changed_lately(shard, attributes)) {
+    if (leases->by_age.count == LEASES_MAX || has_changed_lately(attributes)) {
         return false;
     }
     struct lease *lease = find(leases, operation->file);
@@ -110,7 +109,7 @@ bool leases_grant(struct operation *operation, uint32_t core,
     if (lease->is_recalled || !add_holder(lease, (struct holder){operation->rpc->peer, core})) {
         return false;
     }
-    lease->ends_at = lease_end(shard->failure_timeout);
+    lease->ends_at = lease_end();
     list_remove(&leases->by_age, &lease->link);
     list_append(&leases->by_age, &lease->link);
     return true;
@@ -130,7 +129,7 @@ static void recall_from(void *argument)
     struct rpc_call call = {
         .node = recall->holder.node,
         .method = CLIENT_RECALL,
-        .timeout = shard_cache_lease(shard->failure_timeout),
+        .timeout = SHARD_CACHE_LEASE,
         .arguments = &arguments,
     };
 

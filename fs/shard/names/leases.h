@@ -17,7 +17,7 @@ struct leases {
     uint64_t inherited_until;
 };
 
-void leases_init(struct leases *leases, uint32_t epoch, uint64_t failure_timeout);
+void leases_init(struct leases *leases, uint32_t epoch);
 void leases_destroy(struct leases *leases);
 
 // Leases the operation's file to a core of the requesting node, straight after a transaction has

@@ -80,7 +80,7 @@ int serve_get_attributes(struct operation *operation)
         bool leased = core != SHARD_NO_LEASE && leases_grant(operation, core, &peek.attributes);
         codec_put_attributes(results, &peek.attributes);
         wire_put_u8(results, (uint8_t)permissions_granted(&operation->caller, &peek.attributes));
-        wire_put_u64(results, leased ? shard_cache_lease(operation->shard->failure_timeout) : 0);
+        wire_put_u64(results, leased ? SHARD_CACHE_LEASE : 0);
     }
     return status;
 }
