@@ -15,7 +15,7 @@ struct json {
 #define JSON_FOR_EACH(item, array)                                                                 \
     for (yyjson_arr_iter item##_iterator = yyjson_arr_iter_with(array);                            \
          yyjson_arr_iter_has_next(&item##_iterator);)                                              \
-        for (__auto_type item = yyjson_arr_iter_next(&item##_iterator); (item) != NULL;            \
+        for (yyjson_val * (item) = yyjson_arr_iter_next(&item##_iterator); (item) != NULL;         \
              (item) = NULL)
 
 // Returns the root, an object.

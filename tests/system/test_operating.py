@@ -65,7 +65,8 @@ def test_a_drive_is_added_drained_wiped_and_added_again(stocked):
     assert cluster.json("drive", "add", "node2", "drive2.img")["id"] == 7
 
     old = cluster.listed("node2/drive1.img")["serial"]
-    assert "cluster needs" in cluster.weft("drive", "wipe", "node2", old, "--force", status=1).stderr
+    refusal = cluster.weft("drive", "wipe", "node2", old, "--force", status=1).stderr
+    assert "cluster needs" in refusal
     assert cluster.json("drive", "drain", 2, "--wait") == {"id": 2, "state": "removed"}
     assert cluster.listed("node2/drive1.img")["state"] == "removed"
     assert "weft drive wipe" in cluster.weft("drive", "add", "node2", old, status=1).stderr
