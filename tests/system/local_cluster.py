@@ -1,14 +1,17 @@
 """A cluster of `weft local up`, for tests. conftest.py has its fixtures."""
 
+import ctypes
 import json
 import os
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 TIMEOUT_SECONDS = 120
+CLONE_NEWNET = 0x40000000
 
 Result = subprocess.CompletedProcess[Any]
 Answer = tuple[int, Any]
@@ -54,6 +57,11 @@ def fetch(*curl_arguments: object, prefix: Sequence[str] = ()) -> Answer:
     command = ["curl", "--silent", "--noproxy", "*", "--write-out", "\n%{http_code}"]
     body, _, code = run(*prefix, *command, *curl_arguments, status=None).stdout.rpartition("\n")
     return int(code), json.loads(body) if body else None
+
+
+def enter_namespace(descriptor: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(descriptor, CLONE_NEWNET) != 0:
+        raise OSError(ctypes.get_errno(), "cannot enter a network namespace")
 
 
 class LocalCluster:
@@ -116,6 +124,20 @@ class LocalCluster:
     def prefix(self) -> list[str]:
         """What goes before a client's command, so that it reaches the nodes."""
         return ["ip", "netns", "exec", self.env["WEFT_NETNS"]] if "WEFT_NETNS" in self.env else []
+
+    @contextmanager
+    def network(self) -> Iterator[None]:
+        """Sockets that this thread makes meanwhile reach the nodes."""
+        if "WEFT_NETNS" not in self.env:
+            yield
+            return
+        with (open("/proc/thread-self/ns/net") as home,
+              open(f"/run/netns/{self.env['WEFT_NETNS']}") as rack):
+            enter_namespace(rack.fileno())
+            try:
+                yield
+            finally:
+                enter_namespace(home.fileno())
 
     def client(self, *command: object, **options: Any) -> Result:
         return run(*self.prefix, *command, env=self.env, **self.identity, **options)

@@ -106,14 +106,14 @@ def results_of(reply: bytes, xid: int) -> Reader:
 
 class Connection:
     def __init__(self, address: tuple[str, int], source: tuple[str, int] | None = None,
-                 udp: bool = False) -> None:
+                 udp: bool = False, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
         self.udp = udp
         self.socket = socket.socket(type=socket.SOCK_DGRAM if udp else socket.SOCK_STREAM)
-        self.socket.settimeout(TIMEOUT_SECONDS)
+        self.socket.settimeout(timeout_seconds)
         if not udp:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.socket.bind(source or ("127.0.0.1", 0))
+        self.socket.bind(source or ("127.0.0.1" if address[0].startswith("127.") else "", 0))
         self.socket.connect(address)
         self.input = self.socket.makefile("rb")
 

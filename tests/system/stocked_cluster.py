@@ -2,13 +2,15 @@
 
 import configparser
 import json
+import os
 import random
+import signal
 from pathlib import Path
 from typing import Any
 
 from local_cluster import Answer, LocalCluster, Result, wait_until
 from nfs_client import MIB, Client, mount
-from onc_client import Connection, auth_sys
+from onc_client import TIMEOUT_SECONDS, Connection, auth_sys
 
 BLOCK = 4096
 MARK = b"stocked by a test"  # begins every block of every file, so that rot() can find them
@@ -33,16 +35,33 @@ class StockedCluster(LocalCluster):
         self.load_environment()
         return result
 
-    def connect(self, node: int) -> tuple[Client, bytes]:
-        """Root's client on the node, and the root of `default`."""
+    def config(self) -> configparser.ConfigParser:
         config = configparser.ConfigParser()
         config.read(self.directory / "local.conf")
-        mounter, files = (
-            Connection((config[f"node node{node}"]["address"], config.getint("network", port)))
-            for port in ("mount_port", "nfs_port")
-        )
-        self.connections += [mounter, files]
-        return Client(files, auth_sys(0, 0)), mount(mounter, "/default", auth_sys(0, 0))
+        return config
+
+    @property
+    def nodes(self) -> list[int]:
+        return list(range(1, len(self.env["WEFT_NFS_URLS"].split()) + 1))
+
+    def address(self, node: int) -> str:
+        return self.config()[f"node node{node}"]["address"]
+
+    def port(self, service: str) -> int:
+        return self.config().getint("network", f"{service}_port")
+
+    def dial(self, node: int, timeout_seconds: float = TIMEOUT_SECONDS) -> Client:
+        """Root's client on the node, which the caller closes."""
+        address = self.address(node), self.port("nfs")
+        with self.network():
+            return Client(Connection(address, timeout_seconds=timeout_seconds), auth_sys(0, 0))
+
+    def connect(self, node: int) -> tuple[Client, bytes]:
+        """Root's client on the node, and the root of `default`."""
+        nfs = self.dial(node)
+        self.connections.append(nfs.connection)
+        with self.network(), Connection((self.address(node), self.port("mount"))) as mounter:
+            return nfs, mount(mounter, "/default", auth_sys(0, 0))
 
     def stock(self, mebibytes: int) -> None:
         """Stores that much in eight large files, and some small ones besides."""
@@ -85,6 +104,15 @@ class StockedCluster(LocalCluster):
         return found
 
     # ---- Hardware
+
+    def signal(self, number: int, *nodes: int) -> None:
+        for pid in [self.pid(node) for node in nodes]:
+            os.kill(pid, number)
+
+    def kill_at_once(self, *nodes: int) -> None:
+        """None of them sees another go."""
+        self.signal(signal.SIGSTOP, *nodes)
+        self.kill(*nodes)
 
     def blank(self, node: int, drive: int = 1) -> None:
         """Puts a new drive in the bay."""
