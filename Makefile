@@ -8,6 +8,7 @@ export JOBS
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .PHONY: all boot-files install clean run rack test test-long test-programs format lint FORCE
+.PHONY: bench-healing fixture
 
 DEPS := build/deps
 PYTHON := /usr/bin/python3 -B
@@ -108,7 +109,8 @@ $2/libweft.a $2/libtest.a:
 $2/weft: $2/objects/boot/main.c.o $2/libweft.a
 $2/weft-sim: $2/objects/tests/sim/main.c.o $2/libtest.a $2/libweft.a
 $$($1_TESTS): $2/%: $2/objects/%.c.o $2/libtest.a $2/libweft.a
-$2/weft $2/weft-sim $$($1_TESTS): $$($1_LINKED)
+$2/weft-load: $(call objects,$2,$(call find,tests/bench/load,*.c)) $2/libweft.a
+$2/weft $2/weft-sim $2/weft-load $$($1_TESTS): $$($1_LINKED)
 	$$(call show,LINK) $($1_CC) $(LINK) -o $$@ $($1_ALLOCATOR) $$(filter %.o,$$^) \
 		-Wl,--start-group $$(filter %.a,$$^) $(LIBRARIES) -Wl,--end-group
 
@@ -151,8 +153,18 @@ test: test-programs boot-files
 	@$(INSTALL_PACKAGES) test run rack
 	@$(PYTHON) tests/support/run_tests.py --jobs $(JOBS) $(PLAIN_TESTS) $(SANITIZE_TESTS)
 
-test-long: $(WEFT) $(SIMULATOR) boot-files
+test-long: $(WEFT) $(SIMULATOR) build/weft-load boot-files
 	@$(INSTALL_PACKAGES) test run rack
 	@$(PYTHON) tests/support/run_tests.py --long $(SIMULATOR:%=--simulator %)
+
+bench-healing: build/weft build/weft-load
+	@$(INSTALL_PACKAGES) test
+	@PYTHONPATH=tests/system $(PYTHON) -u tests/bench/healing.py build/weft
+
+FORMAT ?= 1
+fixture: build/weft
+	@$(INSTALL_PACKAGES) test
+	@PYTHONPATH=tests/system $(PYTHON) tests/fixtures/make_cluster.py build/weft \
+		tests/fixtures/format-$(FORMAT).tar.xz
 
 include tests/lint/lint.mk
