@@ -225,7 +225,7 @@ static int claim(struct node *node, struct block_device *device, uint32_t replac
 int node_add_drive(struct node *node, struct block_device *device, uint32_t replaced, uint32_t *id,
                    struct error *error)
 {
-    struct drive drive;
+    struct drive drive = {0};
     mutex_lock(&node->changing_drives);
     int status = claim(node, device, replaced, &drive, error);
     if (status == 0) {
