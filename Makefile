@@ -168,3 +168,4 @@ fixture: build/weft
 		tests/fixtures/format-$(FORMAT).tar.xz
 
 include tests/lint/lint.mk
+include tests/fuzz/fuzz.mk

@@ -10,7 +10,7 @@
 #include "tests/sim/world/events.h"
 #include "tests/sim/world/sim.h"
 
-#define SIM_MACHINES_MAX 250
+#define SIM_MACHINES_MAX 2048
 #define SIM_FIRST_IP 0x0a000001
 
 enum machine_state {
