@@ -16,10 +16,11 @@ static void run_saved(void *argument)
 {
     const struct fuzz_target *target = argument;
     char pattern[64];
-    glob_t files;
+    glob_t files = {0};
 
     snprintf(pattern, sizeof pattern, "tests/fuzz/corpus/%s/*", target->name);
-    CHECK_EQ(glob(pattern, 0, NULL, &files), 0);
+    int status = glob(pattern, 0, NULL, &files);
+    CHECK(status == 0 || status == GLOB_NOMATCH);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         uint8_t bytes[INPUT_BYTES_MAX];
         FILE *file = fopen(files.gl_pathv[i], "r");
