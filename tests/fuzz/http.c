@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "net/http/client.h"
 #include "net/http/server.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/cluster.h"
 #include "tests/fuzz/network.h"
 #include "tests/fuzz/samples.h"
 #include "tests/support/credentials.h"
@@ -133,7 +133,9 @@ static void seed_client(void)
     fuzz_emit(chunked, strlen(chunked));
 }
 
-// ---- The operations, on a node that accepts whatever reaches it
+// ---- The operations, on a stand-in for a node
+
+static struct node_core *running; // or NULL while it stands for one that is unclaimed
 
 static const struct node_report *report(struct admin_node *node)
 {
@@ -143,7 +145,35 @@ static const struct node_report *report(struct admin_node *node)
 
 static struct node_health health(struct admin_node *node)
 {
-    return (struct node_health){.phase = NODE_UNCLAIMED, .health = CLUSTER_UNAVAILABLE};
+    static struct cluster_status status;
+
+    if (running == NULL) {
+        return (struct node_health){.phase = NODE_UNCLAIMED, .health = CLUSTER_UNAVAILABLE};
+    }
+    cluster_status_release(&status);
+    cluster_status_get(running->view, &status);
+    return (struct node_health){.phase = NODE_RUNNING, .health = status.health, .status = &status};
+}
+
+static struct cluster_view *view(struct admin_node *node)
+{
+    return running->view;
+}
+
+static struct fs_client *no_client(struct admin_node *node)
+{
+    return NULL;
+}
+
+static int add_drive(struct admin_node *node, const char *name, uint32_t replaced, uint32_t *id,
+                     struct error *error)
+{
+    return error_set(error, -ENOENT, "there is no drive %s", name);
+}
+
+static int wipe_drive(struct admin_node *node, const struct node_wipe *request, struct error *error)
+{
+    return error_set(error, -ENOENT, "there is no drive %s at %s", request->serial, request->path);
 }
 
 static int claim(struct admin_node *node, const struct cluster_map *map,
@@ -167,6 +197,10 @@ static struct admin_node stub = {
     .health = health,
     .claim = claim,
     .start = start,
+    .view = view,
+    .client = no_client,
+    .add_drive = add_drive,
+    .wipe_drive = wipe_drive,
 };
 
 static struct fuzz_network *open_ports(void)
@@ -243,11 +277,43 @@ static void seed_json(void)
     slice_release(&map);
 }
 
+static void run_on_node(struct node_core *core, void *input)
+{
+    running = core;
+    run_json(*(struct wire_reader *)input);
+    running = NULL;
+}
+
+// The same, on a node of a live cluster.
+static void run_changes(struct wire_reader input)
+{
+    fuzz_cluster();
+    fuzz_cluster_call(1, run_on_node, &input);
+}
+
+static void seed_changes(void)
+{
+    static const char *const bodies[] = {
+        "{\"name\":\"node5\",\"id\":5,\"drive\":\"S1\",\"replaces\":1,\"resumes\":5}",
+        ("{\"name\":\"new\",\"address\":\"10.9.9.9\",\"threads\":1,\"domain_id\":1,"
+         "\"drives\":[{\"size_bytes\":268435456}]}"),
+    };
+    for (size_t i = 0; i < OPERATION_COUNT * ARRAY_LENGTH(bodies); i++) {
+        const char *body = bodies[i / OPERATION_COUNT];
+        uint8_t bytes[SEED_BYTES];
+        struct wire_writer writer = wire_writer(bytes, sizeof bytes);
+        wire_put_u8(&writer, i % OPERATION_COUNT);
+        wire_put_bytes(&writer, body, strlen(body));
+        fuzz_emit_written(&writer);
+    }
+}
+
 static const struct fuzz_mode modes[] = {
     {.name = "server", .run = run_server, .seed = seed_server},
     {.name = "client", .run = run_client, .seed = seed_client},
     {.name = "port", .run = run_port, .seed = seed_port},
     {.name = "json", .run = run_json, .seed = seed_json},
+    {.name = "changes", .run = run_changes, .seed = seed_changes, .keeps_state = true},
 };
 
 const struct fuzz_target fuzz_http = {"http", modes, ARRAY_LENGTH(modes)};

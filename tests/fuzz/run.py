@@ -18,7 +18,7 @@ SLICE_SECONDS = 60
 LIMITS = ["-max_len=8192", "-malloc_limit_mb=128", "-rss_limit_mb=2048", "-timeout=120"]
 # The targets check for leaks themselves. In a live cluster, how often an edge is taken depends more
 # on earlier inputs than on this one, and would fill the corpus with noise.
-GUIDANCE = ["-detect_leaks=0", "-use_counters=0"]
+GUIDANCE = ["-detect_leaks=0", "-use_counters=0", "-entropic_scale_per_exec_time=1"]
 
 
 @dataclass

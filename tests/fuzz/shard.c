@@ -41,14 +41,18 @@ static uint8_t recorded_errand;
 
 struct shard *__wrap_shard_start(const struct shard_options *options)
 {
-    running[options->id].core = core_current();
-    running[options->id].shard = __real_shard_start(options);
-    return running[options->id].shard;
+    struct shard *shard = __real_shard_start(options);
+
+    if (shard->id < SHARDS) {
+        running[shard->id].core = core_current();
+        running[shard->id].shard = shard;
+    }
+    return shard;
 }
 
 void __wrap_shard_stop(struct shard *shard)
 {
-    if (running[shard->id].shard == shard) {
+    if (shard->id < SHARDS && running[shard->id].shard == shard) {
         running[shard->id].shard = NULL;
     }
     __real_shard_stop(shard);
