@@ -39,9 +39,9 @@ static struct buffer *take_aligned(size_t size)
     bool pooled = size_class < BUFFER_CLASS_COUNT;
     struct core *core = core_current();
 
-    if (pooled && core != NULL && !list_is_empty(&core->buffers.idle[size_class])) {
-        core->buffers.idle_bytes -= class_bytes(size_class);
-        return CONTAINER_OF(list_take_last(&core->buffers.idle[size_class]), struct buffer, link);
+    if (pooled && core != NULL && !list_is_empty(&core->buffers->idle[size_class])) {
+        core->buffers->idle_bytes -= class_bytes(size_class);
+        return CONTAINER_OF(list_take_last(&core->buffers->idle[size_class]), struct buffer, link);
     }
     // Not aligned_alloc(): in mimalloc 3.0, freeing such blocks from another thread has been
     // unsound.
@@ -57,18 +57,19 @@ static void buffer_retire(struct buffer *buffer)
     struct core *core = core_current();
 
     if (buffer->size_class == BUFFER_CLASS_COUNT || core == NULL ||
-        core->buffers.idle_bytes + class_bytes(buffer->size_class) >
-            POOL_BYTES_MAX - core->buffers.forgone_bytes) {
+        core->buffers->idle_bytes + class_bytes(buffer->size_class) >
+            POOL_BYTES_MAX - core->buffers->forgone_bytes) {
         free(buffer);
         return;
     }
-    core->buffers.idle_bytes += class_bytes(buffer->size_class);
-    list_append(&core->buffers.idle[buffer->size_class], &buffer->link);
+    core->buffers->idle_bytes += class_bytes(buffer->size_class);
+    list_append(&core->buffers->idle[buffer->size_class], &buffer->link);
 }
 
 void buffer_pool_limit(size_t idle_bytes)
 {
-    core_current()->buffers.forgone_bytes = POOL_BYTES_MAX - min_u64(idle_bytes, POOL_BYTES_MAX);
+    core_current()->own_buffers.forgone_bytes =
+        POOL_BYTES_MAX - min_u64(idle_bytes, POOL_BYTES_MAX);
 }
 
 void buffer_pool_destroy(struct buffer_pool *pool)

@@ -22,8 +22,14 @@ struct core *core_create(const struct world *world, void *context, uint32_t inde
     core->world = world;
     core->context = context;
     core->index = index;
+    core->buffers = &core->own_buffers;
     world->entropy(context, &core->random.state, sizeof core->random.state);
     return core;
+}
+
+void core_share_buffers(struct core *core, struct core *lender)
+{
+    core->buffers = lender->buffers;
 }
 
 void core_destroy(struct core *core)
@@ -33,7 +39,7 @@ void core_destroy(struct core *core)
         current = NULL;
     }
     scheduler_destroy(core);
-    buffer_pool_destroy(&core->buffers);
+    buffer_pool_destroy(&core->own_buffers);
     free(core);
 }
 

@@ -26,6 +26,9 @@ struct core;
 // `index` counts the cores of one node from 0.
 struct core *core_create(const struct world *world, void *context, uint32_t index);
 
+// For cores that one thread runs: makes a new core use the pools of one that will outlast it.
+void core_share_buffers(struct core *core, struct core *lender);
+
 // Frees the core and its stacks. Its fibers never run again, and what they hold is not released.
 void core_destroy(struct core *core);
 

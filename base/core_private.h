@@ -38,7 +38,8 @@ struct core {
     uint32_t index;
     struct random random;
     struct scheduler scheduler;
-    struct buffer_pool buffers;
+    struct buffer_pool *buffers; // its own, unless it shares another's
+    struct buffer_pool own_buffers;
     uint64_t counters[COUNTER_COUNT];
     _Atomic(struct letter *) mailbox; // newest first
 };

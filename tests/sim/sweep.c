@@ -14,6 +14,7 @@
 
 #include "base/memory.h"
 
+#define ARENA_BYTES (12 * GIB)
 #define SEEDS_PER_PROGRESS_LINE 100
 #define SEEDS_THAT_REACH_ALL_PATHS 500
 
@@ -63,22 +64,41 @@ static uint64_t run_seed(const struct sweep_options *options, uint64_t seed,
     return digest;
 }
 
-// Frees all that the run has leaked, or returns false if only the end of the process can.
+#ifdef HAS_ADDRESS_SANITIZER
+// Returns false, since only the end of the process can free what the run has leaked.
 static bool run_and_clean_up(const struct sweep_options *options, struct job *job)
 {
-#ifdef HAS_ADDRESS_SANITIZER
     run_seed(options, job->seed, &job->totals);
     return false;
+}
 #else
-    mi_option_set(mi_option_purge_delay, -1);
-    mi_heap_t *heap = mi_heap_new();
+// On huge pages, which are never given back.
+static mi_arena_id_t make_arena(void)
+{
+    mi_arena_id_t arena = NULL;
+    void *memory = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    ASSERT(memory != MAP_FAILED);
+    madvise(memory, ARENA_BYTES, MADV_HUGEPAGE);
+    bool is_managed =
+        mi_manage_os_memory_ex(memory, ARENA_BYTES, true, true, true, -1, true, &arena);
+    ASSERT(is_managed);
+    return arena;
+}
+
+// Gives the run a heap of its own, and so frees all that it has leaked.
+static bool run_and_clean_up(const struct sweep_options *options, struct job *job)
+{
+    static mi_arena_id_t arena;
+    arena = arena != NULL ? arena : make_arena();
+    mi_heap_t *heap = mi_heap_new_ex(0, true, arena);
     mi_heap_t *lasting = mi_heap_set_default(heap);
     run_seed(options, job->seed, &job->totals);
     mi_heap_set_default(lasting);
     mi_heap_destroy(heap);
     return true;
-#endif
 }
+#endif
 
 static _Noreturn void work(struct sweep *sweep, struct job *job)
 {

@@ -153,6 +153,8 @@ void machine_boot(struct sim_machine *machine)
     machine->state = MACHINE_RUNNING;
     for (uint32_t i = 0; i < machine->core_count; i++) {
         machine->cores[i].core = core_create(&world, &machine->cores[i], i);
+        // With a pool for each core, hardly any buffer would be in the processor's cache.
+        core_share_buffers(machine->cores[i].core, machine->sim->driver->cores[0].core);
     }
 }
 
