@@ -16,6 +16,7 @@
     X(COUNTER_SEALED_REPLAYS, "journal_segments_replayed_up_to_a_seal")                            \
     X(COUNTER_JOURNAL_MOVES, "journal_moves")                                                      \
     X(COUNTER_FENCED_CHANGES, "changes_refused_by_a_fence")                                        \
+    X(COUNTER_NEW_VOTERS, "voters_replaced")                                                       \
     X(COUNTER_EXCLUSIONS, "nodes_kept_out_for_a_broken_link")                                      \
     X(COUNTER_DRIVES_TAKEN_OUT, "drives_taken_out")                                                \
     X(COUNTER_DRIVES_RETURNED, "drives_returned")                                                  \

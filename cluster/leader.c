@@ -1,6 +1,7 @@
 // Changes to the map are made one at a time. One fiber compares the map with what the nodes last
 // said, and commits the difference; the operator's changes take turns with it.
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/memory.h"
 #include "cluster/encoding.h"
 #include "cluster/leader_private.h"
@@ -210,6 +211,7 @@ static void note_committed(struct leader *leader, const struct cluster_map *befo
         if (before->nodes[i].up && !node->up) {
             leader->followers[i].vacated_at = clock_now() + periods_revocation_wait(node->lease_ms);
         }
+        counter_add(COUNTER_NEW_VOTERS, node->voter && !before->nodes[i].voter);
         if (node->seat > before->nodes[i].seat) {
             leader->offered_at = clock_now();
         }

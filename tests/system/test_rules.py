@@ -37,7 +37,8 @@ def run_scenario(tree, removal):
 def scratch(tmp_path_factory):
     """A copy of the source, which shares the built dependencies."""
     tree = tmp_path_factory.mktemp("rules") / "source"
-    shutil.copytree(ROOT, tree, symlinks=True, ignore=shutil.ignore_patterns("build", ".git"))
+    shutil.copytree(ROOT, tree, symlinks=True,
+                    ignore=lambda folder, _: ["build", ".git"] if Path(folder) == ROOT else [])
     (tree / "build").mkdir()
     (tree / "build/deps").symlink_to((ROOT / "build/deps").resolve())
     return tree

@@ -45,6 +45,8 @@ struct arena *arena_create(struct run *run, uint32_t number, uint64_t flood_byte
     generator_pick_taste(&arena->generator, run);
     if (flood_bytes > 0) {
         generator_make_flood(&arena->generator);
+    } else if (number == 0) {
+        generator_make_bulky(&arena->generator);
     }
 
     struct fs_attributes top = client_make_top(&arena->players[0].client, arena->name);

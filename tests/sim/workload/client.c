@@ -249,3 +249,20 @@ void client_remove_top(struct client *client, const char *name)
     };
     client_expect(client, &operation, 0);
 }
+
+struct fs_handle client_make_file(struct client *client, const char *name)
+{
+    struct fs_handle root = client->run->root;
+    struct operation operation = {OPERATION_CREATE, .caller = &client_root, .name = name};
+    operation.directory = root.inode;
+    operation.creation.type = FS_TYPE_FILE;
+    client_expect(client, &operation, 0);
+    return (struct fs_handle){root.filesystem, operation.result.attributes.inode};
+}
+
+void client_remove_file(struct client *client, const char *name)
+{
+    struct operation operation = {OPERATION_UNLINK, .caller = &client_root, .name = name};
+    operation.directory = client->run->root.inode;
+    client_expect(client, &operation, 0);
+}

@@ -27,3 +27,7 @@ void client_expect(struct client *client, struct operation *operation, int statu
 // Makes and removes a directory in the root, open to all.
 struct fs_attributes client_make_top(struct client *client, const char *name);
 void client_remove_top(struct client *client, const char *name);
+
+// The same, for a file.
+struct fs_handle client_make_file(struct client *client, const char *name);
+void client_remove_file(struct client *client, const char *name);

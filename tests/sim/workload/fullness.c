@@ -35,15 +35,6 @@ static void write_until_refused(struct node_core *core, void *argument)
     }
 }
 
-static void create(struct filler *filler)
-{
-    struct operation create = {OPERATION_CREATE, .caller = &client_root, .name = FILLER_NAME};
-    create.directory = filler->run->root.inode;
-    create.creation.type = FS_TYPE_FILE;
-    client_expect(&filler->client, &create, 0);
-    filler->file = (struct fs_handle){filler->run->root.filesystem, create.result.attributes.inode};
-}
-
 static void read_back(struct filler *filler)
 {
     for (uint32_t piece = 0; piece <= filler->pieces; piece++) {
@@ -61,21 +52,14 @@ static void read_back(struct filler *filler)
     }
 }
 
-static void remove_filler(struct filler *filler)
-{
-    struct operation unlink = {OPERATION_UNLINK, .caller = &client_root, .name = FILLER_NAME};
-    unlink.directory = filler->run->root.inode;
-    client_expect(&filler->client, &unlink, 0);
-}
-
 // The client tries again while there is no space, and fails the run after a minute of that.
 static void write_again(struct filler *filler)
 {
-    create(filler);
+    filler->file = client_make_file(&filler->client, FILLER_NAME);
     struct operation write = {OPERATION_WRITE, .caller = &client_root, .size = FS_IO_MAX};
     write.file = filler->file.inode;
     client_expect(&filler->client, &write, 0);
-    remove_filler(filler);
+    client_remove_file(&filler->client, FILLER_NAME);
 }
 
 void episode_fullness(struct run *run)
@@ -85,7 +69,7 @@ void episode_fullness(struct run *run)
 
     log_info("*** the cluster fills up");
     tenants_stop(run);
-    create(&filler);
+    filler.file = client_make_file(&filler.client, FILLER_NAME);
     struct ballast *ballast = ballast_load(run->rack, FREE_CHUNKS);
     rack_call(run->rack, rack_pick_node(run->rack), 0, write_until_refused, &filler);
     run_note(run, FEAT_FULL_CLUSTER);
@@ -103,9 +87,9 @@ void episode_fullness(struct run *run)
         harm_await_starts(run);
         ballast_drop(ballast);
         tenants_stop(run);
-        remove_filler(&filler);
+        client_remove_file(&filler.client, FILLER_NAME);
     } else {
-        remove_filler(&filler);
+        client_remove_file(&filler.client, FILLER_NAME);
         harm_mend(run);
         harm_await_starts(run);
         // Takeovers may have used up a segment's worth, so a smaller file proves nothing.

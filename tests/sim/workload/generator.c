@@ -64,21 +64,32 @@ void generator_pick_taste(struct generator *generator, struct run *run)
     }
 }
 
-void generator_make_flood(struct generator *generator)
+void generator_make_bulky(struct generator *generator)
 {
     memset(generator->weights, 0, sizeof generator->weights);
-    generator->weights[OPERATION_WRITE] = 100;
-    generator->weights[OPERATION_READ] = 10;
-    generator->weights[OPERATION_CREATE] = 5;
+    generator->weights[OPERATION_WRITE] = 50;
+    generator->weights[OPERATION_READ] = 25;
+    generator->weights[OPERATION_CREATE] = 15;
     generator->weights[OPERATION_UNLINK] = 1;
     generator->weights[OPERATION_SET_ATTRIBUTES] = 1;
-    generator->file_limit = 4;
+    generator->file_limit = run_between(generator->run, 3, 8);
+    generator->name_count = ARRAY_LENGTH(names);
     generator->directory_odds = UINT32_MAX;
+    generator->span_bytes = 256 * KIB;
+    generator->least_bytes = 24 * KIB;
+    generator->most_bytes = 96 * KIB;
+    generator->is_sparse = false;
+    generator->has_users = false;
+}
+
+void generator_make_flood(struct generator *generator)
+{
+    generator_make_bulky(generator);
+    generator->weights[OPERATION_WRITE] = 200;
+    generator->file_limit = 4;
     generator->span_bytes = 3 * MIB;
     generator->least_bytes = FS_IO_MAX / 2;
     generator->most_bytes = FS_IO_MAX;
-    generator->is_sparse = false;
-    generator->has_users = false;
 }
 
 static bool errs(struct generator *generator)

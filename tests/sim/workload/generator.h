@@ -37,6 +37,9 @@ struct generator {
 
 void generator_pick_taste(struct generator *generator, struct run *run);
 
+// Mostly writes that are just large enough to bypass the journal, and reads.
+void generator_make_bulky(struct generator *generator);
+
 // Large writes and little else, to go through the drives' space.
 void generator_make_flood(struct generator *generator);
 

@@ -3,7 +3,7 @@
 
 #include "tests/sim/workload/run.h"
 
-#define PACE_BURST_MAX 80
+#define PACE_BURST_MAX 60
 
 void pace_give_permits(struct run *run, uint64_t count);
 

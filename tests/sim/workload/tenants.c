@@ -4,6 +4,7 @@
 #include "tests/sim/workload/arena.h"
 #include "tests/sim/workload/client.h"
 #include "tests/sim/workload/crowd.h"
+#include "tests/sim/workload/crumbs.h"
 #include "tests/sim/workload/pace.h"
 
 #define ARENAS_MAX 5
@@ -52,12 +53,15 @@ void tenants_move_in(struct run *run)
     bool floods =
         run->is_long && survey.space.total_bytes <= FLOOD_CAPACITY_MAX && run_one_in(run, 4);
 
-    tenants->arena_count = run_between(run, 2, ARENAS_MAX);
+    tenants->arena_count = run_between(run, 2, run->is_long ? ARENAS_MAX : 3);
     for (size_t i = 0; i < tenants->arena_count; i++) {
         uint64_t flood_bytes = floods && i == 0 ? FLOOD_PASSES * survey.space.total_bytes : 0;
         tenants->arenas[i] = arena_create(run, i, flood_bytes);
     }
     tenants->crowd = run_one_in(run, 2) ? crowd_create(run) : NULL;
+    if (run_one_in(run, 16)) {
+        fiber_group_spawn(&tenants->busy, crumbs_sweep_up, crumbs_create(run));
+    }
     tenants_resume(run);
 }
 

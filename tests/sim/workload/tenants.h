@@ -1,4 +1,4 @@
-// All of a run's clients: its arenas, and perhaps a crowd.
+// All of a run's clients: its arenas, and perhaps a crowd and a file of crumbs.
 #pragma once
 
 #include "tests/sim/workload/run.h"

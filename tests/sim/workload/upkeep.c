@@ -1,12 +1,18 @@
+#include "tests/sim/ballast.h"
 #include "tests/sim/rack_changes.h"
 #include "tests/sim/workload/episodes.h"
 #include "tests/sim/workload/harm.h"
 #include "tests/sim/workload/oracle.h"
 #include "tests/sim/workload/pace.h"
 
+// On drives this full, data moves to new ones.
+#define BALLAST_FREE_CHUNKS 16
+#define BALLAST_DRIVES_MAX 12
+
 // One piece of the operator's work, which goes on while other domains are harmed.
 struct job {
     struct run *run;
+    void (*function)(struct job *job);
     uint32_t node;
     uint32_t drive;     // one of that node's
     uint32_t neighbour; // a node in another domain
@@ -111,10 +117,8 @@ static void move_drive(struct job *job)
 
 static void do_job(void *argument)
 {
-    static void (*const jobs[])(struct job *) = {add_node,    add_drive, replace_drive, drain_node,
-                                                 drain_drive, move_node, move_drive};
     struct job *job = argument;
-    RUN_PICK(job->run, jobs)(job);
+    job->function(job);
 }
 
 static bool is_with_neighbour(const struct cluster_status *status, const void *argument)
@@ -144,13 +148,20 @@ static void finish_job(struct job *job)
 
 void episode_upkeep(struct run *run)
 {
+    static void (*const functions[])(struct job *) = {
+        add_node, add_drive, replace_drive, drain_node, drain_drive, move_node, move_drive};
     uint32_t m = run->shape->parity_pieces;
     struct victims hurt = {0};
     struct job job = {.run = run, .node = victims_pick_node(run, &hurt)};
     job.drive = victims_pick_drive(run, job.node);
     job.neighbour = victims_pick_node(run, &hurt);
+    job.function = RUN_PICK(run, functions);
+    bool grows = job.function == add_node || job.function == add_drive;
+    struct ballast *ballast = NULL;
+    if (grows && rack_drive_count(run->rack) <= BALLAST_DRIVES_MAX && run_one_in(run, 2)) {
+        ballast = ballast_load(run->rack, BALLAST_FREE_CHUNKS);
+    }
 
-    // Where the job leaves the neighbour alone, it can be one of the victims.
     struct victims victims = victims_pick(run, run_below(run, m - 1), true, &hurt);
     struct fiber_group work = {0};
     pace_stir(run);
@@ -165,6 +176,11 @@ void episode_upkeep(struct run *run)
     fiber_group_wait(&work);
     harm_await_starts(run);
     finish_job(&job);
+    if (ballast != NULL) {
+        harm_settle(run);
+        pace_linger(run);
+        ballast_drop(ballast);
+    }
     if (run_one_in(run, 3)) {
         harm_settle(run);
         oracle_test_claim(run, m, (struct victims){0});

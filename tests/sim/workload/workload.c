@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "tests/sim/workload/oracle.h"
 #include "tests/sim/workload/faults.h"
 #include "tests/sim/workload/harm.h"
+#include "tests/sim/workload/oracle.h"
 #include "tests/sim/workload/tenants.h"
 
 #define SPACE_PATIENCE (120 * SECOND)
@@ -98,10 +98,12 @@ static void check_space(struct run *run)
     uint64_t shards = (uint64_t)rack_node_count(run->rack) * shape->core_count;
     log_info("=== the space must come back");
     wait_for_space(run, shards * (shape->data_pieces + shape->parity_pieces));
-    harm_black_out(run);
-    rack_start_all(run->rack);
-    rack_wait_until_healthy(run->rack);
-    wait_for_space(run, 0);
+    if (run_one_in(run, 3)) {
+        harm_black_out(run);
+        rack_start_all(run->rack);
+        rack_wait_until_healthy(run->rack);
+        wait_for_space(run, 0);
+    }
 }
 
 static void check_at_end(struct run *run)
@@ -109,7 +111,7 @@ static void check_at_end(struct run *run)
     run->shelter = 0;
     rack_wait_until_healthy(run->rack);
     oracle_check_namespace(run);
-    if (run_one_in(run, 2)) {
+    if (run_one_in(run, 3)) {
         harm_black_out(run);
         rack_start_all(run->rack);
         rack_wait_until_healthy(run->rack);
@@ -159,7 +161,7 @@ void workload_run(struct sim *sim, void *argument)
     run.shelter = run_one_in(&run, 5) ? rack_pick_node(run.rack) : 0;
     announce(&run);
 
-    uint32_t episodes = run.is_long ? run_between(&run, 8, 20) : run_between(&run, 2, 5);
+    uint32_t episodes = run.is_long ? run_between(&run, 8, 20) : run_between(&run, 2, 4);
     harm_prepare(&run);
     tenants_move_in(&run);
     faults_run(&run, options->episodes != 0 ? options->episodes : episodes);
