@@ -9,9 +9,6 @@
 #define DEFAULT_MEMORY_BYTES (256 * KIB)
 #define HEALTH_PATIENCE (120 * SECOND)
 
-// What a shard may hold in segments that are open, or that wait to be merged or freed.
-#define SEGMENTS_PER_SHARD 12
-
 struct forming {
     struct member_node *node;
     const struct cluster_map *map;
@@ -39,7 +36,8 @@ static struct rack_shape with_defaults(struct rack_shape shape)
     shape.chunk_bytes = or_default(shape.chunk_bytes, MIB);
     shape.memory_bytes = or_default(shape.memory_bytes, DEFAULT_MEMORY_BYTES);
     shape.failure_timeout = or_default(shape.failure_timeout, MEMBER_DEFAULT_FAILURE_TIMEOUT);
-    uint64_t chunks = divide_up(SEGMENTS_PER_SHARD * shape.core_count * width, shape.drive_count);
+    uint64_t chunks =
+        divide_up(RACK_SEGMENTS_PER_SHARD * shape.core_count * width, shape.drive_count);
     shape.drive_bytes =
         or_default(shape.drive_bytes, LAYOUT_DRIVE_BYTES_MIN + chunks * shape.chunk_bytes);
     return shape;

@@ -15,6 +15,9 @@
 #include "nvme/chunk_store.h"
 #include "tests/sim/world/sim.h"
 
+// What a shard may hold in segments that are open, or that wait to be merged or freed.
+#define RACK_SEGMENTS_PER_SHARD 12
+
 // A zero takes the default in brackets.
 struct rack_shape {
     uint32_t data_pieces;     // [4]

@@ -21,8 +21,9 @@ static void restart_when_full(struct sim *sim, void *argument)
     struct rack *rack = begin(sim, &twin, 0);
 
     // The takeovers' checkpoints will take some of the room that the file gives back.
-    ballast_load(rack, 4);
+    ballast_load(rack, 8);
     CHECK_EQ(lab_write(rack, 1, &twin, FILE_BYTES, 3 * FILE_BYTES), -ENOSPC);
+    ballast_load(rack, 0);
     for (uint32_t node = 1; node <= rack_node_count(rack); node++) {
         sim_machine_cut_power(rack_machine(rack, node));
     }

@@ -96,8 +96,13 @@ static void fail_if_overdue(struct client *client, const struct operation *opera
 {
     uint64_t since = max_u64(start, client->run->must_serve_since);
     if (since != NEVER && clock_now() - since > SERVICE_PATIENCE) {
-        sim_fail("the cluster should serve, but for a minute this has had only \"%s\": %s",
-                 strerror(-status), operation_describe(operation).text);
+        struct cluster_status seen = {0};
+        for (int tries = 0; tries < 10 && seen.leader == 0; tries++) {
+            rack_status(client->run->rack, rack_pick_node(client->run->rack), &seen);
+        }
+        sim_fail("the cluster should serve, but for a minute this has had only \"%s\": %s; it is "
+                 "waiting for %s",
+                 strerror(-status), operation_describe(operation).text, seen.waiting_for);
     }
 }
 

@@ -8,7 +8,7 @@
 #include "tests/sim/workload/pace.h"
 
 #define ARENAS_MAX 5
-#define FLOOD_CAPACITY_MAX (400 * MIB) // larger racks take too long to write through
+#define FLOOD_CAPACITY_MAX (450 * MIB) // larger racks take too long to write through
 #define FLOOD_PASSES 2
 
 struct tenants {

@@ -51,6 +51,11 @@ static struct rack_shape pick_shape(struct run *run, struct rack_shape shape)
         shape.core_count = shape.node_count <= 10 || run->is_long ? RUN_PICK(run, core_counts) : 1;
     }
     shape.drive_count = shape.drive_count ? shape.drive_count : run_between(run, 1, 2);
+    if (shape.drive_bytes == 0) {
+        // Faults can leave a domain one drive, which must then hold a piece of every segment.
+        uint64_t chunks = (uint64_t)RACK_SEGMENTS_PER_SHARD * shape.node_count * shape.core_count;
+        shape.drive_bytes = LAYOUT_DRIVE_BYTES_MIN + chunks * max_u64(shape.chunk_bytes, MIB);
+    }
     shape.memory_bytes = shape.memory_bytes ? shape.memory_bytes : RUN_PICK(run, memories);
     shape.failure_timeout = shape.failure_timeout ? shape.failure_timeout : RUN_PICK(run, timeouts);
     shape.grace_period = RUN_PICK(run, graces) * shape.failure_timeout;
