@@ -53,8 +53,9 @@ int inspect_segment(struct shard *shard, uint64_t id, enum pace_priority priorit
     struct segment_record record;
     struct inspection inspection = {shard, &record.segment, .priority = priority};
 
+    // A sealed segment with nothing live is about to be freed. An open one may live again.
     int status = segments_fetch(&operation, id, &record);
-    if (status != 0 || record.live_blocks == 0) {
+    if (status != 0 || (record.live_blocks == 0 && !reservations_is_open(shard, id))) {
         return status == -ENOENT ? 0 : status;
     }
     if (!segment_hold(&shard->store.owner, &record.segment, CHUNK_CLASS_DATA)) {

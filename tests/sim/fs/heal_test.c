@@ -254,6 +254,41 @@ TEST(a_scrub_repairs_data_parity_trees_and_journals_so_that_every_drive_can_rot_
     sim_run_seeds(2, rot_and_scrub, NULL);
 }
 
+static void write_and_truncate(struct node_core *core, void *argument)
+{
+    struct twin *file = ((struct lab *)argument)->files;
+
+    twin_create(core, file, "file", MIB);
+    twin_fill(core, file, 256 * KIB);
+    twin_truncate(core, file, 0);
+}
+
+static void write_again(struct node_core *core, void *argument)
+{
+    twin_fill(core, ((struct lab *)argument)->files, 256 * KIB);
+}
+
+static void rot_dead_rows(struct sim *sim, void *argument)
+{
+    struct lab *lab = begin(sim, 6);
+
+    on_node_1(lab, write_and_truncate);
+    fiber_sleep(SECOND);
+    for (uint32_t drive = 1; drive <= 4; drive += 2) {
+        rot(lab, drive);
+        rot(lab, drive + 1);
+        scrub(lab);
+    }
+    on_node_1(lab, write_again);
+    scrub(lab);
+    CHECK_EQ(lab->status.scrub.totals.repaired_blocks, 0);
+}
+
+TEST(a_scrub_covers_an_open_segment_that_has_nothing_live_for_now)
+{
+    sim_run_seeds(1, rot_dead_rows, NULL);
+}
+
 static void rot_and_read(struct sim *sim, void *argument)
 {
     struct lab *lab = begin(sim, 6);
