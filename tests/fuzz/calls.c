@@ -33,7 +33,7 @@ static enum {
 
 static struct tap taps[FUZZ_NODES][RPC_METHOD_LIMIT];
 static uint32_t tapped_generation;
-static uint8_t errand;
+static int errand;
 static uint32_t seed_counts[RPC_METHOD_LIMIT];
 
 static struct {

@@ -15,7 +15,7 @@ static uint64_t input_count;
 
 static struct slice *seeds;
 static size_t seed_count;
-static uint8_t seed_selector;
+static size_t seed_selector;
 
 // The simulator would notice too, but would exit without libFuzzer saving the input.
 static void watch_for_hang(void *unused)
