@@ -18,7 +18,7 @@ void walk_begin(struct walk *walk, enum key_space space, uint64_t low, uint64_t 
 
 static void begin_stride(struct stride *stride, struct operation *operation)
 {
-    key_copy(&stride->scan.first, key_bytes(&stride->walk->first));
+    stride->scan.first = stride->walk->first; // which may be longer than any record's key
     key_copy(&stride->scan.end, key_bytes(&stride->walk->end));
     scan_begin(&stride->scan, operation->transaction, RECORDS_PER_TRANSACTION);
 }
@@ -67,7 +67,7 @@ static int run_strides(struct stride *stride, struct operation *operation,
         if (status != 0 || !stride->scan.paused) {
             return status;
         }
-        key_copy(&stride->walk->first, key_bytes(&stride->scan.first));
+        stride->walk->first = stride->scan.first;
         fiber_yield();
     }
 }

@@ -326,7 +326,12 @@ uint64_t births_chore(struct shard *shard)
         if (receiver < shard->births->peer_count) {
             start_delivery(shard, receiver);
         }
-        key_of_shard(&walk.first, KEYS_OUTBOX, last_number_of(receiver), 1);
+        // Skip the receiver's other births. A malformed key must not lead the walk back to itself.
+        struct key next;
+        key_of_shard(&next, KEYS_OUTBOX, last_number_of(receiver), 1);
+        if (bytes_compare(key_bytes(&next), key_bytes(&walk.first)) > 0) {
+            walk.first = next;
+        }
     }
     return status == 0 ? NEVER : shard->failure_timeout;
 }
