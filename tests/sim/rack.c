@@ -374,17 +374,19 @@ void rack_wait_until_healthy(struct rack *rack)
 struct census {
     struct node *node;
     enum chunk_class class;
+    uint32_t first_shard;
+    uint32_t end_shard;
     uint64_t count;
 };
 
 static void count_chunks(struct node_core *core, void *argument)
 {
     struct census *census = argument;
-    uint32_t shard_count = cluster_view_map(core->view)->shard_count;
+    uint32_t end = min_u64(census->end_shard, cluster_view_map(core->view)->shard_count);
     for (uint32_t i = 0; i < census->node->drive_count; i++) {
         struct chunk_store *store =
             drive_watch_find(census->node->watch, census->node->drives[i].id);
-        for (uint32_t shard = 0; shard < shard_count && store != NULL; shard++) {
+        for (uint32_t shard = census->first_shard; shard < end && store != NULL; shard++) {
             struct chunk_listing listings[64];
             uint32_t cursor = 0;
             int count = 0;
@@ -397,13 +399,23 @@ static void count_chunks(struct node_core *core, void *argument)
     }
 }
 
-uint64_t rack_count_chunks(struct rack *rack, enum chunk_class class)
+static uint64_t take_census(struct rack *rack, struct census census)
 {
-    struct census census = {.class = class};
     for (uint32_t node = 1; node <= rack->node_count; node++) {
         census.node = rack_node(rack, node);
         bool counted = rack_call(rack, node, 0, count_chunks, &census);
         ASSERT(counted || !rack_has_node(rack, node));
     }
     return census.count;
+}
+
+uint64_t rack_count_chunks(struct rack *rack, enum chunk_class class)
+{
+    return take_census(rack, (struct census){.class = class, .end_shard = UINT32_MAX});
+}
+
+uint64_t rack_count_chunks_of(struct rack *rack, uint32_t shard, enum chunk_class class)
+{
+    return take_census(
+        rack, (struct census){.class = class, .first_shard = shard, .end_shard = shard + 1});
 }

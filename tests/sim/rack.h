@@ -83,3 +83,4 @@ void rack_wait_until_healthy(struct rack *rack);
 
 // Counts the chunks of one class on the drives of all nodes, which must be up.
 uint64_t rack_count_chunks(struct rack *rack, enum chunk_class class);
+uint64_t rack_count_chunks_of(struct rack *rack, uint32_t shard, enum chunk_class class);

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "fs/shard/protocol.h"
 #include "tests/sim/ballast.h"
 #include "tests/sim/model/content.h"
 #include "tests/sim/workload/client.h"
@@ -62,6 +63,28 @@ static void write_again(struct filler *filler)
     client_remove_file(&filler->client, FILLER_NAME);
 }
 
+static uint64_t count_chunks(const struct filler *filler)
+{
+    return rack_count_chunks_of(filler->run->rack, inode_shard(filler->file.inode),
+                                CHUNK_CLASS_DATA);
+}
+
+// The file's chunks must be freed while the cluster is still full. That need not leave room for a
+// write: they first repay what takeovers and checkpoints have taken from the drives' reserves.
+static void await_chunks(const struct filler *filler, uint64_t chunks_before)
+{
+    const struct run *run = filler->run;
+    // The file's shard keeps one segment open.
+    uint64_t width = run->shape->data_pieces + run->shape->parity_pieces;
+    uint64_t deadline = clock_now() + 60 * SECOND;
+    while (count_chunks(filler) > chunks_before + width) {
+        if (clock_now() > deadline) {
+            sim_fail("a full cluster does not free the chunks of a file that was deleted");
+        }
+        fiber_sleep(run->shape->failure_timeout / 2);
+    }
+}
+
 void episode_fullness(struct run *run)
 {
     struct filler filler = {.run = run, .client = client_create(run)};
@@ -70,6 +93,7 @@ void episode_fullness(struct run *run)
     log_info("*** the cluster fills up");
     tenants_stop(run);
     filler.file = client_make_file(&filler.client, FILLER_NAME);
+    uint64_t chunks_before = count_chunks(&filler);
     struct ballast *ballast = ballast_load(run->rack, FREE_CHUNKS);
     rack_call(run->rack, rack_pick_node(run->rack), 0, write_until_refused, &filler);
     run_note(run, FEAT_FULL_CLUSTER);
@@ -92,11 +116,9 @@ void episode_fullness(struct run *run)
         client_remove_file(&filler.client, FILLER_NAME);
         harm_mend(run);
         harm_await_starts(run);
-        // Takeovers may have used up a segment's worth, so a smaller file proves nothing.
-        if ((uint64_t)filler.pieces * FS_IO_MAX >= 2 * shape->data_pieces * shape->chunk_bytes) {
-            write_again(&filler);
-        }
+        await_chunks(&filler, chunks_before);
         ballast_drop(ballast);
+        write_again(&filler);
     }
     tenants_resume(run);
 }

@@ -224,7 +224,7 @@ static int perform_read(struct request *request)
         failed |= leaf != NULL && leaf->spoiled[place_in_leaf(request->offset + done)];
     }
     if (failed) {
-        sim_fill(sim, request->into.data, request->into.size);
+        memset(request->into.data, (int)random_below(&sim->random, 256), request->into.size);
         return -EIO;
     }
     sim_drive_peek(drive, request->offset, request->into.data, request->into.size);
