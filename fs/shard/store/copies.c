@@ -24,6 +24,22 @@ static uint32_t chunk_blocks(const struct copies *copies)
     return cluster_view_map(ec_view(copies->ec))->chunk_blocks;
 }
 
+// A bad block further on, which may never have been written, must not hide those that are wanted.
+static int fill_window(struct copies *copies, struct copy *copy, uint32_t count)
+{
+    uint32_t block = copy->window_block;
+
+    if (!copy->has_bad_block) {
+        uint64_t wanted = min_u64(max_u64(count, WINDOW_BLOCKS), chunk_blocks(copies) - block);
+        int status = chunk_read(copies->ec, copy->chunk, block, (uint32_t)wanted, &copy->window);
+        if (status != -EIO) {
+            return status;
+        }
+        copy->has_bad_block = true;
+    }
+    return chunk_read(copies->ec, copy->chunk, block, count, &copy->window);
+}
+
 // Returns the bytes of `count` blocks, or NULL if they cannot be read.
 static const uint8_t *view_blocks(struct copies *copies, struct copy *copy, uint32_t block,
                                   uint32_t count)
@@ -31,15 +47,14 @@ static const uint8_t *view_blocks(struct copies *copies, struct copy *copy, uint
     uint64_t window_end = copy->window_block + copy->window.size / BLOCK_BYTES;
 
     if (block < copy->window_block || block + count > window_end) {
-        uint64_t wanted = min_u64(max_u64(count, WINDOW_BLOCKS), chunk_blocks(copies) - block);
         slice_release(&copy->window);
         copy->window_block = block;
         if (copy->out_of_reach) {
             return NULL;
         }
-        int status = chunk_read(copies->ec, copy->chunk, block, (uint32_t)wanted, &copy->window);
+        int status = fill_window(copies, copy, count);
         if (status != 0) {
-            copy->out_of_reach = true;
+            copy->out_of_reach = status != -EIO;
             return NULL;
         }
     }

@@ -12,6 +12,7 @@ struct copies {
         struct chunk chunk;
         struct slice window; // blocks read ahead
         uint32_t window_block;
+        bool has_bad_block; // so it is not read ahead
         bool out_of_reach;
     } copies[1 + MAP_PARITY_PIECES_MAX];
 };

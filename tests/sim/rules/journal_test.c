@@ -284,3 +284,21 @@ TEST(an_unreadable_copy_does_not_prove_absence)
 {
     sim_run_seeds(SEEDS, spoil_every_copy, NULL);
 }
+
+static void spoil_a_block_past_the_tail(struct sim *sim, void *argument)
+{
+    struct rival *old = begin(sim, 2);
+    struct rivalry *rivalry = old->rivalry;
+    struct lab_chunks journal = rivalry_journal(rivalry);
+
+    sim_drive_spoil(rack_drive(rivalry->rack, journal.chunks[0].drive),
+                    lab_offset(rivalry->rack, journal.chunks[0], rival_journal_blocks(old) + 10));
+    cut_power(rivalry, journal.chunks[1]);
+    cut_power(rivalry, journal.chunks[2]);
+    check_keys(rival_take_over(rivalry), 2);
+}
+
+TEST(a_bad_block_that_was_never_written_does_not_hide_the_last_copy)
+{
+    sim_run_seeds(SEEDS, spoil_a_block_past_the_tail, NULL);
+}
