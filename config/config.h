@@ -111,6 +111,11 @@ enum config_squash {
     CONFIG_SQUASH_ALL,
 };
 
+struct config_user {
+    bool is_set;
+    uint32_t id;
+};
+
 // Clients mount it as /NAME.
 struct config_export {
     char name[CONFIG_NAME_BYTES];
@@ -119,7 +124,8 @@ struct config_export {
     struct config_subnets clients;
     bool read_only;
     enum config_squash squash;
-    bool privileged_ports; // admit only source ports below 1024
+    bool privileged_ports;         // admit only source ports below 1024
+    struct config_user local_user; // admit only this user of the node's own machine, and root
 };
 
 struct config {

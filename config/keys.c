@@ -44,6 +44,13 @@ static int read_port(const struct key *key, char *text, void *field, struct erro
     return status;
 }
 
+static int read_user(const struct key *key, char *text, void *field, struct error *error)
+{
+    struct config_user *user = field;
+    user->is_set = true;
+    return config_parse_number(text, 0, UINT32_MAX - 1, &user->id, error);
+}
+
 static int read_flag(const struct key *key, char *text, void *field, struct error *error)
 {
     return config_parse_flag(text, field, error);
@@ -360,6 +367,7 @@ static const struct key export_keys[] = {
     KEY("read_only", config_export, read_only, read_flag),
     KEY("squash", config_export, squash, read_squash),
     KEY("privileged_ports", config_export, privileged_ports, read_flag),
+    KEY("local_user", config_export, local_user, read_user),
 };
 
 struct schema {

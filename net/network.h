@@ -13,6 +13,12 @@ struct net_address {
     uint16_t port;
 };
 
+// The user of this machine who made a connection. Only kernel sockets can tell, on loopback.
+struct net_user {
+    bool is_known;
+    uint32_t id;
+};
+
 struct stream;
 struct datagram_socket;
 struct network;
@@ -35,6 +41,7 @@ struct stream {
     const struct stream_operations *operations;
     struct net_address local;
     struct net_address remote;
+    struct net_user remote_user; // of a stream that was accepted
     // Its owner may set this, to have each write wait until the stream holds none of its bytes
     // back. That is slower, but leaves no memory with a peer that does not read.
     bool holds_nothing;

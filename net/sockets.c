@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "kernel_glue/reactor.h"
+#include "kernel_glue/socket_owner.h"
 #include "net/address.h"
 #include "net/sockets_stream.h"
 #include "net/tcp_policy.h"
@@ -179,13 +180,26 @@ static void leave_ports(struct socket_network *network)
 
 // ---- Streams
 
+static struct net_user find_remote_user(const struct stream *stream)
+{
+    struct net_user user = {0};
+    if (stream->remote.ip >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) {
+        struct sockaddr_in remote = address_for_kernel(stream->remote);
+        struct sockaddr_in local = address_for_kernel(stream->local);
+        user.is_known = socket_owner_find(&remote, &local, &user.id) == 0;
+    }
+    return user;
+}
+
 static void serve(void *argument)
 {
     struct arrival arrival = *(struct arrival *)argument;
     free(argument);
     const struct member *member = arrival.member;
-    member->handler(member->context, socket_stream_create(&member->network->streams, arrival.socket,
-                                                          arrival.remote));
+    struct stream *stream =
+        socket_stream_create(&member->network->streams, arrival.socket, arrival.remote);
+    stream->remote_user = find_remote_user(stream);
+    member->handler(member->context, stream);
 }
 
 static void deal(struct port *port, int socket, struct net_address remote)

@@ -200,6 +200,9 @@ static void put_export(struct json object, const struct config_export *export)
     json_put_flag(object, "read_only", export->read_only);
     json_put_text(object, "squash", squash_names[export->squash]);
     json_put_flag(object, "privileged_ports", export->privileged_ports);
+    if (export->local_user.is_set) {
+        json_put_number(object, "local_user", export->local_user.id);
+    }
 }
 
 static void print_json(const struct config *config)

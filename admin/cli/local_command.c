@@ -163,7 +163,7 @@ const struct cli_command command_local_up = {
     .operands = {"DIR"},
     .summary = "Start a cluster on this machine, and return when it serves",
     .details = "If DIR is new it creates the cluster, and otherwise it restarts what is there.\n"
-               "Source DIR/env to use it. Every user of this machine can reach its files.",
+               "Source DIR/env to use it. Only you and root can reach its files.",
     .options =
         {
             {"nodes", "N", "How many nodes (6, or as many as the stripe needs)"},

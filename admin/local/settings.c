@@ -134,6 +134,9 @@ static void write_settings(FILE *file, const struct local_shape *shape,
     }
     (void)fprintf(file, "\n[export %s]\nclients = %s\nsquash = none\nprivileged_ports = no\n",
                   CONFIG_DEFAULT_FILESYSTEM, config_subnet_text(clients).text);
+    if (!is_lwip) { // whose namespace only root can enter
+        (void)fprintf(file, "local_user = %u\n", geteuid());
+    }
 }
 
 int site_compose_config(const struct local_shape *shape, char **text, struct error *error)

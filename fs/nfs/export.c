@@ -79,13 +79,22 @@ bool nfs_exports_list(const struct nfs_exports *exports, uint32_t ip)
     return false;
 }
 
-const char *nfs_export_refusal(const struct nfs_export *export, struct net_address remote)
+const char *nfs_export_refusal(const struct nfs_export *export, const struct onc_call *call)
 {
-    if (!nfs_export_lists(export, remote.ip)) {
+    if (!nfs_export_lists(export, call->remote.ip)) {
         return "the address is not among the export's clients";
     }
-    if (export->config->privileged_ports && remote.port >= PRIVILEGED_PORT_LIMIT) {
+    if (export->config->privileged_ports && call->remote.port >= PRIVILEGED_PORT_LIMIT) {
         return "the export admits only source ports below 1024";
+    }
+    struct config_user owner = export->config->local_user;
+    struct net_user user = call->remote_user;
+    if (owner.is_set && !user.is_known) {
+        return "the export has a local_user, and the caller's user can be told only over TCP on "
+               "loopback";
+    }
+    if (owner.is_set && user.id != owner.id && user.id != 0) {
+        return "the export admits only its local_user and root";
     }
     return NULL;
 }

@@ -35,8 +35,8 @@ const struct nfs_export *nfs_export_named(const struct nfs_exports *exports, con
 bool nfs_export_lists(const struct nfs_export *export, uint32_t ip);
 bool nfs_exports_list(const struct nfs_exports *exports, uint32_t ip);
 
-// Returns NULL if a call from `remote` is admitted, and otherwise the reason.
-const char *nfs_export_refusal(const struct nfs_export *export, struct net_address remote);
+// Returns NULL if the call is admitted, and otherwise the reason.
+const char *nfs_export_refusal(const struct nfs_export *export, const struct onc_call *call);
 
 // Sets who the call acts as, after squashing. It has no retry identity yet.
 void nfs_export_caller(const struct nfs_export *export, const struct onc_credentials *credentials,

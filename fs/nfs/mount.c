@@ -126,7 +126,7 @@ static int resolve(struct onc_call *call, const char *path, struct nfs_handle *h
         // mount.nfs would report any other error as "Protocol not supported".
         return refuse(call, -EACCES, name, "no export has that name");
     }
-    const char *refusal = nfs_export_refusal(export, call->remote);
+    const char *refusal = nfs_export_refusal(export, call);
     if (refusal != NULL) {
         return refuse(call, -EACCES, name, refusal);
     }

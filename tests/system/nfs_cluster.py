@@ -17,6 +17,7 @@ EXPORTS: dict[str, dict[str, str]] = {
     "anonymous": {"squash": "all"},
     "frozen": {"read_only": "yes"},
     "privileged": {"privileged_ports": "yes"},
+    "personal": {"local_user": "4321"},
     "elsewhere": {"clients": "127.254.0.0/24, 127.253.0.1"},
     "inner": {"path": "/outer/inner", "squash": "none"},
 }

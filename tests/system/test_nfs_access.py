@@ -1,5 +1,8 @@
 """Permissions, exports and the MOUNT protocol."""
 
+import contextlib
+import os
+
 import pytest
 
 from nfs_client import MOUNT, NOBODY, UNCHECKED, Client, Type, mount, refused, settings
@@ -235,3 +238,39 @@ def test_a_changed_handle_is_refused(nfs, home):
     for handle in (b"", home[:-1], home + b"\0", bytes(64)):
         with refused("BADHANDLE"):
             nfs.getattr(handle)
+
+
+@contextlib.contextmanager
+def acting_as(user):
+    os.seteuid(user)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="acting as other users needs root")
+def test_a_local_cluster_admits_no_other_user_of_the_machine(servers):
+    root = servers.mount("/default")
+    with acting_as(NOBODY):
+        mounter, claims_root = servers.connect(program=MOUNT), servers.user(0)
+    with refused("ACCES"):
+        mount(mounter, "/default", auth_sys(0, 0))
+    with refused("ACCES"):
+        claims_root.create(root, "intruder")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="acting as other users needs root")
+def test_an_export_with_a_local_user_admits_that_user_and_root(servers):
+    with acting_as(4321):
+        owner = servers.connect(program=MOUNT)
+    with acting_as(4322):
+        other = servers.connect(program=MOUNT)
+    assert mount(owner, "/personal") == servers.mount("/personal")
+    with refused("ACCES"):
+        mount(other, "/personal")
+
+
+def test_a_local_cluster_gives_out_no_handle_over_udp(servers):
+    with refused("ACCES"):
+        mount(servers.connect(program=MOUNT, udp=True), "/default", auth_sys(0, 0))

@@ -77,6 +77,7 @@ struct onc_call {
     const struct onc_service *service;
     struct net_address local;
     struct net_address remote;
+    struct net_user remote_user; // never known over UDP
     bool over_udp;
 
     // Set by onc_decode().

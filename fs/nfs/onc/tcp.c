@@ -204,6 +204,7 @@ static struct job *job_create(struct peer *peer)
         .peer = peer,
         .call = {.service = peer->tcp->service, .local = stream->local, .remote = stream->remote},
     };
+    job->call.remote_user = stream->remote_user;
     return job;
 }
 

@@ -75,7 +75,7 @@ struct fs_handle nfs3_get_file(struct nfs3_request *request)
 
     if (request->export == NULL) {
         nfs3_refuse(request, NFS3ERR_STALE);
-    } else if (nfs_export_refusal(request->export, request->call->remote) != NULL) {
+    } else if (nfs_export_refusal(request->export, request->call) != NULL) {
         nfs3_refuse(request, NFS3ERR_ACCES);
     } else if (request->changes && request->export->config->read_only) {
         nfs3_refuse(request, NFS3ERR_ROFS);

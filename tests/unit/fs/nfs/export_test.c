@@ -36,19 +36,24 @@ TEST(an_export_keeps_its_id_unless_it_names_another_directory)
     CHECK(id_of(configs, 2, "b") != id);
 }
 
+static const char *refusal(const struct nfs_export *export, uint32_t ip, uint16_t port)
+{
+    return nfs_export_refusal(export, &(struct onc_call){.remote = {ip, port}});
+}
+
 TEST(an_export_admits_only_its_networks_and_ports)
 {
     struct config_subnet networks[] = {{0x0a000000, 24}, {0xc0a80107, 32}};
     struct config_export config = {.clients = {networks, 2}};
     struct nfs_export export = {.config = &config};
 
-    CHECK(nfs_export_refusal(&export, (struct net_address){0x0a0000ff, 1024}) == NULL);
-    CHECK(nfs_export_refusal(&export, (struct net_address){0xc0a80107, 1024}) == NULL);
-    CHECK_CONTAINS(nfs_export_refusal(&export, (struct net_address){0x0a000100, 1}), "address");
+    CHECK(refusal(&export, 0x0a0000ff, 1024) == NULL);
+    CHECK(refusal(&export, 0xc0a80107, 1024) == NULL);
+    CHECK_CONTAINS(refusal(&export, 0x0a000100, 1), "address");
 
     config.privileged_ports = true;
-    CHECK(nfs_export_refusal(&export, (struct net_address){0x0a000001, 1023}) == NULL);
-    CHECK_CONTAINS(nfs_export_refusal(&export, (struct net_address){0x0a000001, 1024}), "ports");
+    CHECK(refusal(&export, 0x0a000001, 1023) == NULL);
+    CHECK_CONTAINS(refusal(&export, 0x0a000001, 1024), "ports");
 
     config.clients.count = 0;
     CHECK(!nfs_export_lists(&export, 0x0a000001));
