@@ -5,6 +5,7 @@
 #include "fs/nfs/onc/tcp.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "fs/nfs/onc/budget.h"
 #include "net/connection.h"
@@ -34,6 +35,11 @@
 
 #define WATCH_INTERVAL (50 * MILLISECOND)
 
+#define PULSE_INTERVAL SECOND
+// The kernel makes connections for a process that stands still, and their calls are as old as any.
+// So new ones are closed too, for a count of pulses, which a second pause cannot use up.
+#define PULSES_TO_EMPTY_BACKLOG 3
+
 struct peer_group {
     struct list active; // the longest quiet first
     size_t count;       // with those that were displaced, and have not ended yet
@@ -51,6 +57,12 @@ struct onc_tcp {
     struct list idle_jobs;
     struct list receiving; // of struct reception, the oldest first
     struct fiber_group watchdog;
+
+    uint64_t last_pulse;
+    uint64_t standstills;
+    uint32_t pulses_until_open;
+    struct fiber_group pulse;
+    struct event ending;
 };
 
 // Lives on its reader's stack.
@@ -60,6 +72,7 @@ struct peer {
     struct peer_group *group;
     struct list_link link;
     bool displaced;
+    uint64_t standstills; // the core's, when the connection arrived
 
     struct onc_share calls;
     struct onc_share records;
@@ -117,6 +130,45 @@ static void drop(struct peer *peer)
     onc_share_cancel(&peer->records);
     onc_share_cancel(&peer->replies);
     onc_share_cancel(&peer->calls);
+}
+
+// ---- Standing still
+
+static void drop_all(struct peer_group *group)
+{
+    LIST_FOR_EACH (link, &group->active) {
+        drop(CONTAINER_OF(link, struct peer, link));
+    }
+}
+
+// Any fiber may be the first to run after a pause, so each calls this before it acts.
+static void notice_standstill(struct onc_tcp *tcp)
+{
+    uint64_t now = clock_now();
+
+    if (now - tcp->last_pulse > ONC_STANDSTILL_MAX) {
+        log_warning("NFS: closing all connections, since this core stood still for %u s",
+                    (unsigned)((now - tcp->last_pulse) / SECOND));
+        tcp->last_pulse = now;
+        tcp->standstills++;
+        tcp->pulses_until_open = PULSES_TO_EMPTY_BACKLOG;
+        drop_all(&tcp->clients);
+        drop_all(&tcp->strangers);
+    }
+}
+
+static void keep_pulse(void *argument)
+{
+    struct onc_tcp *tcp = argument;
+
+    while (!event_wait_until(&tcp->ending, clock_now() + PULSE_INTERVAL)) {
+        uint64_t now = clock_now(); // first, so that no pause falls between the check and this
+        notice_standstill(tcp);
+        tcp->last_pulse = max_u64(tcp->last_pulse, now);
+        if (tcp->pulses_until_open > 0) {
+            tcp->pulses_until_open--;
+        }
+    }
 }
 
 // ---- Replies
@@ -222,7 +274,8 @@ static void job_run(void *argument)
     struct onc_call *call = &job->call;
     uint8_t reply[ONC_REPLY_BYTES];
 
-    if (onc_answer(call, reply)) {
+    notice_standstill(peer->tcp);
+    if (peer->standstills == peer->tcp->standstills && onc_answer(call, reply)) {
         send_reply(peer, call);
     }
     ASSERT(call->tail.size <= call->needs.tail_bytes);
@@ -470,7 +523,8 @@ void onc_tcp_serve(void *context, struct stream *stream)
     bool stranger = !tcp->service->knows(tcp->service->context, stream->remote.ip);
     struct peer_group *group = stranger ? &tcp->strangers : &tcp->clients;
 
-    if (!make_room(group)) {
+    notice_standstill(tcp);
+    if (tcp->pulses_until_open > 0 || !make_room(group)) {
         stream_close(stream);
         return;
     }
@@ -478,6 +532,7 @@ void onc_tcp_serve(void *context, struct stream *stream)
         .tcp = tcp,
         .connection = connection_create(stream),
         .group = group,
+        .standstills = tcp->standstills,
         .calls = {.budget = &tcp->calls, .one_at_a_time = stranger},
         .records = {.budget = &tcp->records, .one_at_a_time = stranger},
         .replies = {.budget = &tcp->replies, .one_at_a_time = stranger},
@@ -501,12 +556,16 @@ struct onc_tcp *onc_tcp_create(const struct onc_service *service, struct onc_lim
     tcp->clients.limit = limits.client_connections;
     tcp->strangers.limit = limits.stranger_connections;
     tcp->pool.input_limit_bytes = limits.read_ahead_bytes;
+    tcp->last_pulse = clock_now();
+    fiber_group_spawn(&tcp->pulse, keep_pulse, tcp);
     return tcp;
 }
 
 void onc_tcp_destroy(struct onc_tcp *tcp)
 {
     ASSERT(tcp->clients.count == 0 && tcp->strangers.count == 0);
+    event_raise(&tcp->ending);
+    fiber_group_wait(&tcp->pulse);
     fiber_group_wait(&tcp->watchdog);
     LIST_FOR_EACH_SAFE (link, &tcp->idle_jobs) {
         free(CONTAINER_OF(link, struct job, link));

@@ -26,6 +26,10 @@ struct onc_limits onc_limits(uint64_t memory_bytes);
 #define ONC_CONTENDED_STALL_TIMEOUT (2 * SECOND)
 #define ONC_CONTENDED_GRACE (250 * MILLISECOND)
 
+// A core that has not run for longer closes its connections, and starts none of their calls. Their
+// clients may have had them done through another node, so long ago that the shards have forgotten.
+#define ONC_STANDSTILL_MAX (60 * SECOND)
+
 // One core's connections, on any number of ports.
 struct onc_tcp;
 

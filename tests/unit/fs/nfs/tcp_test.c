@@ -434,3 +434,77 @@ TEST(an_oversized_record_closes_its_connection_at_once)
 {
     run(oversized);
 }
+
+struct pause {
+    struct world_state state;
+    uint64_t duration;
+    struct connection *connections[3]; // made before the pause, during it, and to stay idle
+};
+
+static void connect_before_pause(void *argument)
+{
+    struct pause *pause = argument;
+
+    pause->connections[0] = dial(&pause->state);
+    pause->connections[2] = dial(&pause->state);
+    fiber_sleep(2 * ONC_STANDSTILL_MAX); // being idle is not standing still
+}
+
+static void send_short_call(struct connection *connection)
+{
+    send_start(connection, LAST_FRAGMENT | (CALL_HEADER_BYTES + XDR_UNIT), 1, SLEEP, 0);
+}
+
+static void call_during_pause(void *argument)
+{
+    struct pause *pause = argument;
+
+    pause->connections[1] = dial(&pause->state);
+    send_short_call(pause->connections[0]);
+    send_short_call(pause->connections[1]);
+    fiber_sleep(pause->duration);
+}
+
+static void check_after_pause(void *argument)
+{
+    struct pause *pause = argument;
+    bool was_long = pause->duration > ONC_STANDSTILL_MAX;
+    struct wire_reader bytes;
+
+    fiber_sleep(5 * SECOND);
+    CHECK_EQ(pause->state.served, was_long ? 0 : 2);
+    for (size_t i = 0; i < ARRAY_LENGTH(pause->connections); i++) {
+        int status = connection_peek(pause->connections[i], 1, clock_now() + SECOND, &bytes);
+        CHECK_EQ(status != 0 && status != -ETIMEDOUT, was_long);
+    }
+    struct connection *fresh = dial(&pause->state);
+    send_short_call(fresh);
+    CHECK_EQ(connection_peek(fresh, 1, clock_now() + SECOND, &bytes), 0);
+}
+
+static void pause_server(struct sim *sim, void *duration)
+{
+    struct pause pause = {.duration = *(uint64_t *)duration};
+    struct world_state *state = &pause.state;
+
+    state->server = sim_machine_create(sim, "server", 1);
+    state->client = sim_machine_create(sim, "client", 1);
+    sim_machine_start(state->server);
+    sim_machine_start(state->client);
+    CHECK(sim_call(state->server, 0, start_server, state));
+    CHECK(sim_call(state->client, 0, connect_before_pause, &pause));
+    sim_machine_pause(state->server);
+    CHECK(sim_call(state->client, 0, call_during_pause, &pause));
+    sim_machine_resume(state->server);
+    CHECK(sim_call(state->client, 0, check_after_pause, &pause));
+}
+
+TEST(calls_that_waited_through_a_long_pause_are_dropped_with_their_connections)
+{
+    sim_run_seeds(20, pause_server, &(uint64_t){ONC_STANDSTILL_MAX + SECOND});
+}
+
+TEST(calls_that_waited_through_a_short_pause_are_served)
+{
+    sim_run_seeds(SEEDS, pause_server, &(uint64_t){ONC_STANDSTILL_MAX - 2 * SECOND});
+}
