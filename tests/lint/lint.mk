@@ -1,6 +1,6 @@
 # `make lint` and `make format`. The Makefile includes this file.
 
-.PHONY: lint-packages lint-format lint-tidy lint-layers lint-shell lint-python
+.PHONY: lint-packages lint-format lint-tidy lint-layers lint-shell lint-python lint-symbols
 
 # One version, which Debian 12 and 13 both have: others format and warn differently.
 CLANG_FORMAT := clang-format-19
@@ -12,7 +12,7 @@ PYTHON_FILES = $(call find,$(FOLDERS) tests,*.py)
 TYPED_FILES = $(foreach file,$(PYTHON_FILES), \
 	$(if $(filter test_%.py conftest.py,$(notdir $(file))),,$(file)))
 
-lint: lint-format lint-layers lint-shell lint-python lint-tidy
+lint: lint-format lint-layers lint-shell lint-python lint-symbols lint-tidy
 
 lint-packages:
 	@$(INSTALL_PACKAGES) lint
@@ -25,6 +25,9 @@ lint-format: lint-packages
 
 lint-layers: lint-packages
 	@$(PYTHON) tests/lint/layers.py .
+
+lint-symbols: build/objects/boot/main.c.o build/libweft.a
+	@tests/lint/symbols.sh $^
 
 lint-shell: lint-packages
 	@shellcheck $(SHELL_FILES)
