@@ -138,6 +138,7 @@ int rest_start(struct admin_node *node, struct core *home, struct network *netwo
         .tls = tls,
         .body_max_bytes = ADMIN_BODY_MAX,
         .connections_max = ADMIN_CONNECTIONS_MAX,
+        .grace = node->config->cluster.failure_timeout_ms * MILLISECOND / 2, // as in RPC
     };
     struct http_server_options health = {
         .handler = serve,

@@ -32,6 +32,7 @@ struct client {
     struct stream *stream;
     struct connection *connection;
     struct list_link link;
+    uint64_t arrival;
     bool is_waiting;
     bool is_displaced;
 };
@@ -70,15 +71,26 @@ static void set_waiting(struct client *client, bool is_waiting)
     client->is_waiting = is_waiting;
 }
 
+static struct client *find_displaceable(const struct http_server *server)
+{
+    LIST_FOR_EACH (link, &server->waiting) {
+        struct client *client = CONTAINER_OF(link, struct client, link);
+        if (clock_now() - client->arrival >= server->options.grace) {
+            return client;
+        }
+    }
+    return NULL;
+}
+
 static bool make_room(struct http_server *server)
 {
     if (server->client_count < server->options.connections_max) {
         return true;
     }
-    if (list_is_empty(&server->waiting)) {
+    struct client *oldest = find_displaceable(server);
+    if (oldest == NULL) {
         return false;
     }
-    struct client *oldest = CONTAINER_OF(server->waiting.first, struct client, link);
     set_waiting(oldest, false);
     oldest->is_displaced = true;
     server->client_count--;
@@ -222,7 +234,7 @@ static bool shake_hands(struct client *client)
 
 void http_server_serve(void *server, struct stream *stream)
 {
-    struct client client = {.server = server, .stream = stream};
+    struct client client = {.server = server, .stream = stream, .arrival = clock_now()};
     if (!make_room(server)) {
         stream_close(stream);
         return;

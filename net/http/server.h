@@ -48,6 +48,9 @@ struct http_server_options {
     // 256. One more displaces the client that has been longest in sending a request, or in taking a
     // small response, if there is one.
     size_t connections_max;
+    // None. A client is not displaced for this long after it arrives, so that a stream of newcomers
+    // cannot cut off every handshake. They are refused instead.
+    uint64_t grace;
     // 30 s: for a handshake, for a request to start, for it to arrive whole, and for each 256 KiB
     // of a response to be taken.
     uint64_t timeout;

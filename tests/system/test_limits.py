@@ -62,7 +62,13 @@ class Target:
         context = ssl.create_default_context(cafile=credential / "authority.crt")
         context.check_hostname = False
         context.load_cert_chain(credential / "operator.crt", credential / "operator.key")
-        self.sockets.append(context.wrap_socket(self.connect("admin")))
+
+        def shake_hands():
+            """A flood keeps its places until its grace has passed."""
+            with contextlib.suppress(ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError):
+                return context.wrap_socket(self.connect("admin"))
+
+        self.sockets.append(wait_until(shake_hands, "a place on the admin port"))
         return self.sockets[-1]
 
     def flood(self, port, first_bytes, count=FLOOD):

@@ -201,6 +201,17 @@ FIBER_TEST(at_the_limit_an_idle_connection_gives_way_and_a_busy_one_does_not)
     stop();
 }
 
+FIBER_TEST(a_connection_within_its_grace_does_not_give_way)
+{
+    start((struct http_server_options){.connections_max = 1, .grace = PATIENCE});
+    struct connection *first = dial("GET / HTTP/1.0\r\n");
+    wait_for_connections(1);
+    CHECK_STR(transcript(dial("GET / HTTP/1.0\r\n\r\n")), "");
+    connection_send_bytes(first, "\r\n", 2);
+    CHECK_CONTAINS(transcript(first), " 201 ");
+    stop();
+}
+
 FIBER_TEST(the_client_and_server_meet_over_tls)
 {
     struct tls_options authority = credentials_authority();
