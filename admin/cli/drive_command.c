@@ -193,26 +193,9 @@ const struct cli_command command_drive_replace = {
     .run = run_replace,
 };
 
-const struct cli_command command_drive_drain = {
-    .name = "drive drain",
-    .operands = {"ID"},
-    .summary = "Move all off a working drive, and then remove it",
-    .details = "Data keeps its full protection meanwhile. It is refused if the other drives could\n"
-               "not hold the stripe or the data.",
-    .options = {CLI_OPTIONS_TARGET, CLI_OPTION_JSON, CLI_OPTION_WAIT_FOR_REMOVAL,
-                CLI_OPTION_CANCEL},
-    .run = run_drain,
-};
+const struct cli_command command_drive_drain = CLI_COMMAND_DRAIN("drive", "ID", run_drain);
 
-const struct cli_command command_drive_remove = {
-    .name = "drive remove",
-    .operands = {"ID"},
-    .summary = "Remove a drive for good, working or not",
-    .details = "A drive that works is drained. The data of one that is down is rebuilt, without\n"
-               "waiting for the grace period.",
-    .options = {CLI_OPTIONS_TARGET, CLI_OPTION_JSON, CLI_OPTION_WAIT_FOR_REMOVAL},
-    .run = run_remove,
-};
+const struct cli_command command_drive_remove = CLI_COMMAND_REMOVE("drive", "ID", run_remove);
 
 const struct cli_command command_drive_wipe = {
     .name = "drive wipe",

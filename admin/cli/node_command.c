@@ -112,23 +112,6 @@ const struct cli_command command_node_add = {
     .run = run_add,
 };
 
-const struct cli_command command_node_drain = {
-    .name = "node drain",
-    .operands = {"NAME"},
-    .summary = "Move all off a working node, and then remove it",
-    .details = "Data keeps its full protection meanwhile. It is refused if the other nodes could\n"
-               "not hold the stripe or the data.",
-    .options = {CLI_OPTIONS_TARGET, CLI_OPTION_JSON, CLI_OPTION_WAIT_FOR_REMOVAL,
-                CLI_OPTION_CANCEL},
-    .run = run_drain,
-};
+const struct cli_command command_node_drain = CLI_COMMAND_DRAIN("node", "NAME", run_drain);
 
-const struct cli_command command_node_remove = {
-    .name = "node remove",
-    .operands = {"NAME"},
-    .summary = "Remove a node for good, working or not",
-    .details = "A node that works is drained. The data of one that is down is rebuilt, without\n"
-               "waiting for the grace period.",
-    .options = {CLI_OPTIONS_TARGET, CLI_OPTION_JSON, CLI_OPTION_WAIT_FOR_REMOVAL},
-    .run = run_remove,
-};
+const struct cli_command command_node_remove = CLI_COMMAND_REMOVE("node", "NAME", run_remove);

@@ -32,6 +32,29 @@ int cli_run_job(const struct cli_call *call, cli_job job, struct error *error);
 #define CLI_OPTION_WAIT_FOR_REMOVAL {.name = "wait", .help = "Wait until the removal has finished"}
 #define CLI_OPTION_CANCEL {.name = "cancel", .help = "Keep it after all, if it is not yet removed"}
 
+// Nodes and drives leave in the same way. `kind` is "node" or "drive".
+#define CLI_COMMAND_DRAIN(kind, operand, function)                                                 \
+    {                                                                                              \
+        .name = kind " drain",                                                                     \
+        .operands = {operand},                                                                     \
+        .summary = "Move all off a working " kind ", and then remove it",                          \
+        .details = "Data keeps its full protection meanwhile. It is refused if the other " kind    \
+                   "s could\nnot hold the stripe or the data.",                                    \
+        .options = {CLI_OPTIONS_TARGET, CLI_OPTION_JSON, CLI_OPTION_WAIT_FOR_REMOVAL,              \
+                    CLI_OPTION_CANCEL},                                                            \
+        .run = (function),                                                                         \
+    }
+#define CLI_COMMAND_REMOVE(kind, operand, function)                                                \
+    {                                                                                              \
+        .name = kind " remove",                                                                    \
+        .operands = {operand},                                                                     \
+        .summary = "Remove a " kind " for good, working or not",                                   \
+        .details = "A " kind " that works is drained. The data of one that is down is rebuilt, "   \
+                             "without\nwaiting for the grace period.",                             \
+        .options = {CLI_OPTIONS_TARGET, CLI_OPTION_JSON, CLI_OPTION_WAIT_FOR_REMOVAL},             \
+        .run = (function),                                                                         \
+    }
+
 int cli_find_node(const struct remote *remote, const char *name, const struct config_node **node,
                   struct error *error);
 
