@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import mmap
 import signal
 import tempfile
 import time
@@ -17,6 +18,7 @@ from local_cluster import wait_until
 from nfs_client import MIB
 from stocked_cluster import StockedCluster
 
+MADV_POPULATE_WRITE = 23
 NODES = 7
 DATA_PIECES = 4
 FILES = 8
@@ -43,6 +45,12 @@ class Rack(StockedCluster):
     def fill(self, files: list[Target], mebibytes: int) -> float:
         """Writes that much to each, and returns MiB a second."""
         return Load(self, "write", files, "-b", MIB, "-d", 4, "-n", mebibytes).finish()
+
+    def warm(self) -> None:
+        """Gives the drive files all their pages, whose first touch costs more than the I/O."""
+        for node in self.nodes:
+            with self.drive(node).open("r+b") as file, mmap.mmap(file.fileno(), 0) as pages:
+                pages.madvise(MADV_POPULATE_WRITE)
 
     def pick(self, is_leader: bool) -> tuple[int, list[int]]:
         """A node that owns a shard, if any of its kind does, and the other nodes."""
@@ -75,11 +83,12 @@ class Rack(StockedCluster):
 
 
 @contextmanager
-def new_rack(options: argparse.Namespace, *settings: object) -> Iterator[Rack]:
+def new_rack(options: argparse.Namespace, *settings: object,
+             drive_size: str = "1536M") -> Iterator[Rack]:
     with tempfile.TemporaryDirectory(dir=options.directory) as directory:
         rack = Rack(options.weft.resolve(), Path(directory, "cluster"))
         try:
-            rack.up("--nodes", NODES, "--drive-size", "1536M", *settings)
+            rack.up("--nodes", NODES, "--drive-size", drive_size, *settings)
             rack.await_whole()
             yield rack
         finally:
@@ -114,7 +123,8 @@ def measure_stalls(options: argparse.Namespace) -> None:
 
 
 def measure_idle_rebuild(options: argparse.Namespace) -> None:
-    with new_rack(options, "--rebuild-grace", "1s") as rack:
+    with new_rack(options, "--rebuild-grace", "1s", drive_size="896M") as rack:
+        rack.warm()
         victim, others = rack.pick(is_leader=False)
         write_rate = rack.fill(rack.new_files("stock", rack.nodes), FILE_MIB)
         time.sleep(1)

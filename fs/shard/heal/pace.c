@@ -4,8 +4,8 @@
 #include "fs/shard/shard.h"
 
 static const uint64_t rest_multiples[] = {
-    [PACE_CRITICAL] = 3,
-    [PACE_NORMAL] = 10,
+    [PACE_CRITICAL] = 2,
+    [PACE_NORMAL] = 4,
     [PACE_BACKGROUND] = 30,
 };
 
