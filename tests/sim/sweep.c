@@ -16,7 +16,7 @@
 
 #define ARENA_BYTES (12 * GIB)
 #define SEEDS_PER_PROGRESS_LINE 100
-#define SEEDS_THAT_REACH_ALL_PATHS 500
+#define SEEDS_THAT_REACH_ALL_PATHS 1000
 
 struct job {
     pid_t process; // 0 if the place is free

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 RESULT_LINE = re.compile(r"^(PASS|FAIL|SKIP) \w+(?::.*)?$", re.MULTILINE)
 PYTEST_FOLDERS = ["tests/lint", "tests/system"]
 PYTEST_NOTHING_SELECTED = 5
-LONG_SEEDS = 500
+LONG_SEEDS = 1000
 
 
 def describe(counts: Counter[str]) -> str:

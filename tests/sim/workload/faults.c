@@ -96,7 +96,7 @@ static void pick_weights(struct run *run, uint32_t *weights)
         }
     }
     weights[EPISODE_FULLNESS] =
-        rack_drive_count(run->rack) <= FULLNESS_DRIVES_MAX && run_one_in(run, 4) ? 2 : 0;
+        rack_drive_count(run->rack) <= FULLNESS_DRIVES_MAX && run_one_in(run, 6) ? 2 : 0;
 }
 
 void faults_run(struct run *run, uint32_t episodes)

@@ -11,13 +11,13 @@
 #define LARGE_RACK_NODES 40
 
 // Most runs are short and small, since many of those find more than a few large ones.
-#define LONG_RUN_ODDS 40
+#define LONG_RUN_ODDS 100
 #define LARGE_RACK_ODDS 100
 
 static void pick_stripe(struct run *run, struct rack_shape *shape, bool is_large)
 {
     static const uint32_t stripes[][2] = {{4, 2}, {3, 2}, {4, 3}, {8, 4}, {16, 2}};
-    static const uint32_t usual_weights[] = {35, 3, 3, 6, 3};
+    static const uint32_t usual_weights[] = {39, 3, 2, 4, 2};
     static const uint32_t large_weights[] = {1, 0, 0, 1, 2};
     size_t choice =
         run_pick_weighted(run, is_large ? large_weights : usual_weights, ARRAY_LENGTH(stripes));
@@ -27,7 +27,7 @@ static void pick_stripe(struct run *run, struct rack_shape *shape, bool is_large
 
 static struct rack_shape pick_shape(struct run *run, struct rack_shape shape)
 {
-    static const uint32_t core_counts[] = {1, 1, 1, 1, 1, 2, 2, 4};
+    static const uint32_t core_counts[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 4};
     static const uint64_t timeouts[] = {250 * MILLISECOND, 500 * MILLISECOND, SECOND};
     static const uint64_t memories[] = {32 * KIB, 64 * KIB, 256 * KIB, 16 * MIB};
     static const uint64_t graces[] = {1, 2, 4, 10}; // in time-outs
@@ -42,7 +42,7 @@ static struct rack_shape pick_shape(struct run *run, struct rack_shape shape)
         shape.node_count = LARGE_RACK_NODES - (run_one_in(run, 2) ? run_below(run, 16) : 0);
     } else if (shape.node_count == 0) {
         uint32_t domains = shape.domain_count != 0 ? shape.domain_count : fewest;
-        shape.node_count = domains + (run_one_in(run, 3) ? 0 : 1 + run_any_scale(run, 5));
+        shape.node_count = domains + (run_one_in(run, 3) ? 0 : 1 + run_any_scale(run, 3));
     }
     if (shape.domain_count == 0 && shape.node_count > fewest && run_one_in(run, 3)) {
         shape.domain_count = run_between(run, fewest, shape.node_count);
