@@ -125,6 +125,20 @@ static int inspect_run(struct shard *shard, struct run *run, enum pace_priority 
     return 0;
 }
 
+static int await_checkpoint(struct shard *shard)
+{
+    struct store *store = &shard->store;
+    uint64_t checkpoints = store->checkpoint_count;
+
+    store_renew_journal(store);
+    while (store->checkpoint_is_wanted || store->checkpoint_count == checkpoints) {
+        if (!rest_briefly(shard)) {
+            return SHARD_ELSEWHERE;
+        }
+    }
+    return 0;
+}
+
 int inspect_tree(struct shard *shard, enum pace_priority priority, struct shard_scrub *counts)
 {
     struct store *store = &shard->store;
@@ -141,10 +155,9 @@ int inspect_tree(struct shard *shard, enum pace_priority priority, struct shard_
         run_release(runs[i]);
     }
 
-    uint64_t checkpoints = store->checkpoint_count;
-    store_renew_journal(store);
-    while (status == 0 && (store->checkpoint_is_wanted || store->checkpoint_count == checkpoints)) {
-        status = rest_briefly(shard) ? 0 : SHARD_ELSEWHERE;
+    // Changes made during a checkpoint still go to the old segments, which only the next one frees.
+    for (int i = 0; i < 2 && status == 0; i++) {
+        status = await_checkpoint(shard);
     }
     return status;
 }

@@ -1,4 +1,6 @@
 // The rule of rebuilding. Each scenario ends by reading from pieces that were rebuilt or repaired.
+#include "base/sync.h"
+#include "fs/shard/protocol.h"
 #include "tests/sim/rack_changes.h"
 #include "tests/sim/rules/lab.h"
 
@@ -72,4 +74,46 @@ static void scrub_two_rotten_drives(struct sim *sim, void *argument)
 TEST(checksums_cover_parity_and_dead_blocks)
 {
     sim_run_seeds(1, scrub_two_rotten_drives, NULL);
+}
+
+struct scribe {
+    struct rack *rack;
+    struct twin twin;
+    bool stops;
+};
+
+static void scribble(void *argument)
+{
+    struct scribe *scribe = argument;
+    while (!scribe->stops) {
+        CHECK_EQ(lab_write(scribe->rack, 1, &scribe->twin, 0, 1), 0);
+    }
+}
+
+// The copies of a journal are not compared, so none that is older than the scrub may be left.
+static void scrub_a_busy_shard(struct sim *sim, void *argument)
+{
+    struct rack_shape shape = {.memory_bytes = 64 * MIB, .drive_bytes = 4 * GIB};
+    struct scribe scribe = {.rack = rack_create(sim, &shape)};
+    struct fiber_group writing = {0};
+    struct lab_chunks journal = {0};
+
+    lab_create(scribe.rack, 1, &scribe.twin, "file", 1);
+    fiber_group_spawn(&writing, scribble, &scribe);
+    lab_scrub(scribe.rack, 1);
+    scribe.stops = true;
+    fiber_group_wait(&writing);
+    for (uint32_t drive = 1; drive <= rack_drive_count(scribe.rack); drive++) {
+        lab_list(scribe.rack, drive, inode_shard(scribe.twin.file.inode), CHUNK_CLASS_JOURNAL,
+                 &journal);
+    }
+    CHECK(journal.count > 0);
+    for (size_t i = 0; i < journal.count; i++) {
+        CHECK((uint32_t)journal.chunks[i].address.name.segment != 1);
+    }
+}
+
+TEST(a_scrub_leaves_nothing_of_the_old_journal_while_changes_go_on)
+{
+    sim_run_seeds(2, scrub_a_busy_shard, NULL);
 }
