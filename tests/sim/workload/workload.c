@@ -104,6 +104,8 @@ static void check_space(struct run *run)
     log_info("=== the space must come back");
     wait_for_space(run, shards * (shape->data_pieces + shape->parity_pieces));
     if (run_one_in(run, 3)) {
+        // A removal that is still under way would leave the next epoch's mover data to move.
+        fiber_sleep(2 * shape->failure_timeout);
         harm_black_out(run);
         rack_start_all(run->rack);
         rack_wait_until_healthy(run->rack);
