@@ -81,7 +81,7 @@ static uint32_t achievable_data_pieces(const struct cluster_map *map, const uint
 // What journals, small runs and open segments take, however little is stored.
 static uint64_t overhead_bytes(const struct cluster_map *map, uint64_t total_bytes, uint32_t k)
 {
-    uint64_t width = k + map->parity_pieces;
+    uint64_t width = max_u64(k + map->parity_pieces, 1);
     uint64_t chunks = OPEN_SEGMENTS * width + COPIED_SEGMENTS * (1 + (uint64_t)map->parity_pieces);
     uint64_t fixed = map->shard_count * chunks * map->chunk_blocks * BLOCK_BYTES * k / width;
 

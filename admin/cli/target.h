@@ -50,7 +50,7 @@ int cli_run_job(const struct cli_call *call, cli_job job, struct error *error);
         .operands = {operand},                                                                     \
         .summary = "Remove a " kind " for good, working or not",                                   \
         .details = "A " kind " that works is drained. The data of one that is down is rebuilt, "   \
-                             "without\nwaiting for the grace period.",                             \
+                   "without\nwaiting for the grace period.",                                       \
         .options = {CLI_OPTIONS_TARGET, CLI_OPTION_JSON, CLI_OPTION_WAIT_FOR_REMOVAL},             \
         .run = (function),                                                                         \
     }

@@ -61,7 +61,9 @@ int inspect_segment(struct shard *shard, uint64_t id, enum pace_priority priorit
     if (!segment_hold(&shard->store.owner, &record.segment, CHUNK_CLASS_DATA)) {
         return -EHOSTDOWN;
     }
-    status = rows_visit(&operation, &record.segment, false, check_rows, &inspection);
+    // Damage in a dead stripe loses nothing, and must not count as beyond repair.
+    bool is_sealed = !reservations_is_open(shard, id);
+    status = rows_visit(&operation, &record.segment, is_sealed, check_rows, &inspection);
     if (status == 0 && inspection.tally.broken_pieces != 0) {
         status = replace_broken_pieces(&inspection);
     }

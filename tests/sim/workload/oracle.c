@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "fs/client/check.h"
 #include "base/memory.h"
+#include "fs/client/check.h"
 #include "tests/sim/rack_changes.h"
 #include "tests/sim/workload/harm.h"
 #include "tests/sim/workload/tenants.h"

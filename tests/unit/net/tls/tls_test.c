@@ -334,7 +334,7 @@ FIBER_TEST(rpc_runs_over_the_authenticator_and_real_sockets)
         credentials[i] = credentials_node(&authority, 1, i + 1);
         nodes[i] = rpc_create(&(struct rpc_options){network, i + 1, address,
                                                     tls_authenticator(&credentials[i]), resolve,
-                                                    &address, PATIENCE});
+                                                    &address, .connect_timeout = PATIENCE});
     }
     rpc_register(nodes[1], RPC_SERVICE_CHUNKS, echo, NULL);
     CHECK_EQ(rpc_listen(nodes[1]), 0);
