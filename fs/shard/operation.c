@@ -35,7 +35,8 @@ int operation_run(struct operation *operation, operation_function function, void
     for (;;) {
         int status = transaction_run(&operation->shard->store, run_in_transaction, &call,
                                      operation->deadline, &operation->sequence);
-        if (status != -EAGAIN) {
+        // With no obstacle, the function has passed on another shard's error.
+        if (status != -EAGAIN || operation->obstacle == NULL) {
             return status;
         }
         status = operation->obstacle(operation, operation->obstacle_subject);
