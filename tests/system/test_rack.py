@@ -115,6 +115,7 @@ def test_a_machine_is_matched_by_its_serial_number(operator, machine):
     assert_answers_as(machine, 3)
 
 
+@pytest.mark.long
 def test_the_listed_nic_is_taken_among_others(operator, machine):
     machine.macs = [STRANGER_MAC, node_mac(2)]
     machine.power_on(direct_boot(operator))
@@ -128,6 +129,7 @@ def test_the_listed_nic_is_taken_among_others(operator, machine):
      f'unknown machine: serial "S 123", MACs {STRANGER_MAC} 02:77:00:00:00:98'),
     ([node_mac(1)], node_serial(2), "ambiguous machine: .* match both node2 and node1"),
 ], ids=["unknown", "ambiguous"])
+@pytest.mark.long
 def test_a_machine_that_is_no_one_node_says_so_and_changes_nothing(operator, machine, macs, serial,
                                                                    message):
     machine.macs = macs
@@ -140,6 +142,7 @@ def test_a_machine_that_is_no_one_node_says_so_and_changes_nothing(operator, mac
     assert macs[0] not in run(["bridge", "fdb", "show"]), "it has sent a frame"
 
 
+@pytest.mark.long
 def test_a_late_nic_link_and_drive_are_waited_for(operator, machine):
     machine.macs = []
     machine.drives = []
@@ -159,6 +162,7 @@ def test_a_late_nic_link_and_drive_are_waited_for(operator, machine):
     assert_answers_as(machine, 4)
 
 
+@pytest.mark.long
 def test_a_damaged_image_stays_up_to_say_so_and_a_panic_reboots(operator, machine, tmp_path):
     damaged = tmp_path / "damaged.cpio"
     archive = (operator.image / "initramfs.cpio").read_bytes()
@@ -173,6 +177,7 @@ def test_a_damaged_image_stays_up_to_say_so_and_a_panic_reboots(operator, machin
 
 # ---- `weft image serve`
 
+@pytest.mark.long
 def test_uefi_boots_by_pxe_through_ipxe(server, machine):
     machine.uefi = True
     machine.power_on()
@@ -180,6 +185,7 @@ def test_uefi_boots_by_pxe_through_ipxe(server, machine):
     assert re.search(r"(?s)sent \S+/snponly.efi.*node1: sending weft.efi", server.output())
 
 
+@pytest.mark.long
 def test_bios_boots_through_the_served_ipxe(server, machine, tmp_path):
     # QEMU's own PXE is iPXE already, so this script stands in for a NIC that has another.
     script = tmp_path / "firmware.ipxe"

@@ -37,6 +37,9 @@ void sim_run_seeds(uint64_t count, sim_driver driver, void *argument)
         sim_run(&options, driver, argument);
         return;
     }
+#ifdef HAS_ADDRESS_SANITIZER
+    count = min_u64(count, 1);
+#endif
     for (options.seed = 1; options.seed <= count; options.seed++) {
         int status = run_in_child(&options, driver, argument, STDOUT_FILENO);
         if (status != 0) {

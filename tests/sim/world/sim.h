@@ -52,6 +52,7 @@ struct sim_options {
 uint64_t sim_run(const struct sim_options *options, sim_driver driver, void *argument);
 
 // Runs seeds 1 to `count`, each in a child process, and fails the test at the first that fails.
+// Under the sanitizers, which are several times slower, it runs only the first.
 void sim_run_seeds(uint64_t count, sim_driver driver, void *argument);
 
 // Runs one seed in a child process. Returns what it printed if it failed, and otherwise NULL. The
