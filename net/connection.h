@@ -66,7 +66,8 @@ uint64_t connection_received_bytes(const struct connection *connection);
 // ---- Sending. It never blocks, so a message that is sent in several calls stays in one piece.
 
 // Queues `size` bytes, which the caller fills before it blocks or sends anything else.
-uint8_t *connection_reserve(struct connection *connection, size_t size);
+__attribute__((returns_nonnull)) uint8_t *connection_reserve(struct connection *connection,
+                                                             size_t size);
 
 // Queues a copy.
 void connection_send_bytes(struct connection *connection, const void *bytes, size_t size);

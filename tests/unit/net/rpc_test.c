@@ -433,7 +433,6 @@ static struct wire_writer send_by_hand(struct connection *connection, uint32_t p
     wire_put_u32(&out, hash_crc32c(0, "abcd", 4));
     wire_put_u32(&out, hash_crc32c(0, out.start, out.size));
     wire_put_bytes(&out, "abcd", 4);
-    CHECK(out.start != NULL);
     return out;
 }
 
