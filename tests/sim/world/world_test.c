@@ -75,8 +75,10 @@ struct pair {
     struct stream *stream;
     size_t size;
     int64_t status;
-    uint32_t cores_seen;
 };
+
+// Not in the pair: a handler can still start after its scenario has returned.
+static uint32_t cores_seen;
 
 static int write_bytes(struct stream *stream, const void *bytes, size_t size)
 {
@@ -89,7 +91,7 @@ static int write_bytes(struct stream *stream, const void *bytes, size_t size)
 
 static void echo(void *context, struct stream *stream)
 {
-    ((struct pair *)context)->cores_seen |= 1U << core_index(core_current());
+    cores_seen |= 1U << core_index(core_current());
     uint8_t bytes[30000];
     int64_t size = 0;
     while ((size = stream_read(stream, bytes, sizeof bytes, NEVER)) > 0 &&
@@ -102,7 +104,7 @@ static void listen_here(void *argument)
 {
     struct pair *pair = argument;
     struct network *network = sim_machine_network(pair->server, core_index(core_current()));
-    CHECK_EQ(network_listen(network, (struct net_address){.port = PORT}, echo, pair), 0);
+    CHECK_EQ(network_listen(network, (struct net_address){.port = PORT}, echo, NULL), 0);
 }
 
 static void connect_to_server(void *argument)
@@ -179,7 +181,7 @@ static void echoes(struct sim *sim, void *argument)
     for (int i = 0; i < 40; i++) {
         CHECK_EQ(on_client(&pair, connect_to_server), 0);
     }
-    CHECK_EQ(pair.cores_seen, 3);
+    CHECK_EQ(cores_seen, 3);
 }
 
 TEST(streams_keep_order_and_are_dealt_over_the_listening_cores)
